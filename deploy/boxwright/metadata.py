@@ -1,0 +1,50 @@
+"""What an exported file says about itself: all that a reader in any language needs."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+FORMAT_VERSION = 1
+METADATA_KEY = "boxwright"
+
+INPUT_NAME = "images"  # uint8 (batch, height, width, 3), RGB
+
+Task = Literal["detect", "classify"]
+
+# boxes: float32 (batch, max_detections, 4), corners as fractions of the image's width and height.
+# scores: float32 and labels: int64, (batch, max_detections), by falling score.
+# count: int64 (batch,); rows past it are zero. probabilities: float32 (batch, classes).
+OUTPUT_NAMES: dict[Task, tuple[str, ...]] = {
+    "detect": ("boxes", "scores", "labels", "count"),
+    "classify": ("probabilities",),
+}
+
+# A detector's file returns nothing that scores this or less.
+SCORE_FLOOR = 0.001
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """Stored as one JSON object under `METADATA_KEY` in the file's metadata."""
+
+    task: Task
+    model: str
+    classes: tuple[str, ...]
+    category_ids: tuple[int, ...]  # the source's own id for each class
+    width: int
+    height: int
+    thresholds: tuple[float, ...] = ()  # the least score to report, by class; detectors only
+    max_detections: int = 0
+    precision: Literal["float32", "float16", "int8"] = "float32"
+    resize: Literal["stretch"] = "stretch"
+    data_hash: str = ""
+    code_hash: str = ""
+    format_version: int = FORMAT_VERSION
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), ensure_ascii=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> "ModelInfo":
+        fields = json.loads(text)
+        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})

@@ -1,0 +1,1 @@
+"""Packs resized images and draws augmented pictures from them. Needs no torch."""

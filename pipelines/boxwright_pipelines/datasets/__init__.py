@@ -1,0 +1,1 @@
+"""Fetches, reads, checks and splits labelled images."""

@@ -1,0 +1,1 @@
+"""Writes a checkpoint as one ONNX file, and proves that the two agree."""

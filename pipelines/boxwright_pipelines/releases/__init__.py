@@ -1,0 +1,1 @@
+"""Numbered, immutable releases, and the gate that guards the live one."""
