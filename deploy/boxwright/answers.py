@@ -1,14 +1,18 @@
 """What a model says about one image, as numbers, before any threshold or class name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boxwright.images import Pixels
+from boxwright.images import Fitted, ImageError, ImageSource, Pixels, fit_image
 from boxwright.metadata import ModelInfo, Task
+from boxwright.parallel import batched, map_in_threads
+
+BATCH_SIZE = 16
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,21 @@ class Probabilities:
 Answer = Boxes | Probabilities
 
 
+@dataclass(frozen=True)
+class Answered:
+    """An answer, with the size at which a viewer shows its image."""
+
+    answer: Answer
+    width: int
+    height: int
+
+
 class Model(Protocol):
-    """An ONNX file or a checkpoint, ready to run."""
+    """An ONNX file or a checkpoint, ready to run.
+
+    `run` is called from the caller's thread alone, unless the model has a true attribute
+    `one_run_a_core`, which says that a run uses one core and that several may go on at once.
+    """
 
     @property
     def info(self) -> ModelInfo: ...
@@ -49,4 +66,61 @@ def read_outputs(
     return [
         Boxes(boxes[:count] * np.array(size * 2, np.float32), scores[:count], labels[:count])
         for boxes, scores, labels, count, size in zip(*outputs, sizes, strict=True)
+    ]
+
+
+def answer_images(
+    model: Model, sources: Iterable[ImageSource], batch_size: int = BATCH_SIZE
+) -> Iterator[Answer]:
+    """One answer an image, in order. An unusable image raises an ImageError that names it."""
+    return (answered.answer for answered in answer_or_raise(model, sources, batch_size))
+
+
+def answer_or_raise(
+    model: Model, sources: Iterable[ImageSource], batch_size: int = BATCH_SIZE
+) -> Iterator[Answered]:
+    """As `answer_images`, with each image's size."""
+    for index, (source, outcome) in enumerate(try_images(model, sources, batch_size)):
+        if isinstance(outcome, ImageError):
+            name = source if isinstance(source, str | Path) else f"image {index}"
+            raise ImageError(f"{name}: {outcome}") from outcome
+        yield outcome
+
+
+def try_images(
+    model: Model, sources: Iterable[ImageSource], batch_size: int = BATCH_SIZE
+) -> Iterator[tuple[ImageSource, Answered | ImageError]]:
+    """Each source with its answer or its fault, in order, holding only a few images at a time."""
+
+    def fit(source: ImageSource) -> tuple[ImageSource, Fitted | ImageError]:
+        try:
+            return source, fit_image(source, model.info.width, model.info.height)
+        except ImageError as error:
+            return source, error
+
+    if getattr(model, "one_run_a_core", False):
+        # On a CPU, batches gain nothing, and a core that keeps to one image never waits.
+        batches = map_in_threads(lambda source: _run(model, [fit(source)]), sources)
+    else:
+        # The threads decode the next batch while the model works on this one.
+        fitted = map_in_threads(fit, sources, ahead=2 * batch_size)
+        batches = (_run(model, batch) for batch in batched(fitted, batch_size))
+    for batch in batches:
+        yield from batch
+
+
+def _run(
+    model: Model, batch: Sequence[tuple[ImageSource, Fitted | ImageError]]
+) -> list[tuple[ImageSource, Answered | ImageError]]:
+    usable = [image for _, image in batch if isinstance(image, Fitted)]
+    answers: Iterator[Answer] = iter(())
+    if usable:
+        outputs = model.run(np.stack([image.pixels for image in usable]))
+        sizes = [(image.width, image.height) for image in usable]
+        answers = iter(read_outputs(model.info.task, outputs, sizes))
+    return [
+        (source, Answered(next(answers), image.width, image.height))
+        if isinstance(image, Fitted)
+        else (source, image)
+        for source, image in batch
     ]

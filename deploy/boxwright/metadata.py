@@ -1,8 +1,10 @@
 """What an exported file says about itself: all that a reader in any language needs."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Literal
+
+from boxwright.errors import BoxwrightError
 
 FORMAT_VERSION = 1
 METADATA_KEY = "boxwright"
@@ -46,5 +48,28 @@ class ModelInfo:
 
     @classmethod
     def from_json(cls, text: str) -> "ModelInfo":
-        fields = json.loads(text)
-        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
+        """Read the metadata. Keys that a later release added within this format are passed over."""
+        try:
+            stored = json.loads(text)
+            if stored["format_version"] > FORMAT_VERSION:
+                raise BoxwrightError(
+                    f"the model has format version {stored['format_version']}, and this Boxwright "
+                    f"reads up to {FORMAT_VERSION}. Upgrade Boxwright."
+                )
+            known = {
+                field.name: stored[field.name] for field in fields(cls) if field.name in stored
+            }
+            info = cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in known.items()})
+            info._check()
+        except (ValueError, TypeError, KeyError) as error:
+            raise BoxwrightError(
+                f"the model's metadata is damaged ({error}). Export it again."
+            ) from error
+        return info
+
+    def _check(self) -> None:
+        if self.task not in OUTPUT_NAMES or self.resize != "stretch":
+            raise ValueError(f"task {self.task!r} with resize {self.resize!r} is unknown")
+        count = len(self.classes)
+        if not count or len(self.category_ids) != count or len(self.thresholds) not in (0, count):
+            raise ValueError("classes, category_ids and thresholds do not match")

@@ -1,0 +1,146 @@
+"""The command line. Each command imports what it needs when it runs, so that it starts fast."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from boxwright import __version__
+from boxwright.errors import BoxwrightError
+
+COMMANDS_GROUP = "boxwright.commands"
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+class FormatName(StrEnum):
+    JSONL = "jsonl"
+    CSV = "csv"
+    COCO = "coco"
+    YOLO = "yolo"
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="An exported .onnx file.")],
+    inputs: Annotated[
+        list[str], typer.Argument(help="Images, folders, quoted globs, or .txt lists of images.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            help="Where to write: a .jsonl, .csv or .json (COCO) file, or a folder/ for YOLO text. "
+            "Standard output by default."
+        ),
+    ] = None,
+    format_name: Annotated[
+        FormatName | None, typer.Option("--format", help="The format, if --out does not tell.")
+    ] = None,
+    score: Annotated[
+        float | None,
+        typer.Option(help="The least score to report, in place of the model's own thresholds."),
+    ] = None,
+    draw: Annotated[
+        Path | None, typer.Option(help="A folder for copies of the images with results drawn on.")
+    ] = None,
+    device: Annotated[Device, typer.Option(help="auto uses CUDA where it works.")] = Device.AUTO,
+    image_ids: Annotated[
+        Path | None,
+        typer.Option(help="A COCO labels file, whose image ids the COCO results then carry."),
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to spread the job over.")
+    ] = None,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Discard an unfinished run instead of resuming it.")
+    ] = False,
+) -> None:
+    """Run a model over images. An interrupted run with --out goes on where it stopped.
+
+    Exits with 1 if some images could not be read.
+    """
+    # Nothing here multiplies matrices in numpy, whose idle threads would spin on our cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from boxwright.batch.job import Job, run_job
+
+    job = Job(
+        model=model,
+        inputs=tuple(inputs),
+        out=out,
+        format=format_name and format_name.value,
+        score=score,
+        draw=draw,
+        device=device.value,
+        image_ids=image_ids,
+        cluster=cluster,
+        restart=restart,
+    )
+    if run_job(job).failed:
+        raise typer.Exit(1)
+
+
+def main() -> None:
+    """Run a command. A mistake is a short message and exit status 2; Ctrl-C is status 130."""
+    command = sys.argv[1] if len(sys.argv) > 1 else ""
+    try:
+        _build_app(with_plugins=command not in ("predict", "--version"))(prog_name="boxwright")
+    except BoxwrightError as error:
+        _fail(str(error))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(f"{place}{error.strerror or error}")
+    except ModuleNotFoundError as error:
+        library = (error.name or "boxwright").partition(".")[0]
+        if command == "predict" or library.startswith("boxwright"):
+            raise
+        _fail(
+            f"`boxwright {command}` needs {library}, which comes with the train extra.\n"
+            'In Boxwright\'s folder, run: pip install ".[train]"'
+        )
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _build_app(with_plugins: bool) -> typer.Typer:
+    # Plain help: rendering it with rich would take longer than all the rest.
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(_top_options)
+    if with_plugins:
+        from importlib.metadata import entry_points
+
+        for entry_point in entry_points(group=COMMANDS_GROUP):
+            plugin = entry_point.load()
+            app.registered_commands += plugin.registered_commands
+            app.registered_groups += plugin.registered_groups
+    app.command()(predict)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"boxwright {__version__}")
+        raise typer.Exit
+
+
+def _top_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Labelled images in, a verified ONNX model out."""
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

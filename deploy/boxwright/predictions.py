@@ -1,0 +1,114 @@
+"""What a user is told about one image: class names, thresholds applied, plain numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from boxwright.answers import Answered, Boxes, Probabilities
+from boxwright.errors import BoxwrightError
+from boxwright.metadata import ModelInfo
+
+# For a file that carries no thresholds of its own.
+DEFAULT_THRESHOLD = 0.25
+RUNNERS_UP = 4
+
+# Far finer than anything that moves a metric, and half the text of full precision.
+_SCORE_DECIMALS = 5
+_PIXEL_DECIMALS = 2
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One object."""
+
+    label: str
+    score: float
+    box: tuple[float, ...]  # x1, y1, x2, y2 in pixels of the image as shown
+
+
+@dataclass(frozen=True)
+class Guess:
+    """One class and its probability."""
+
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Detected:
+    """A detector's result for one image. `image` is its path, or None if it came from memory."""
+
+    image: str | None
+    width: int
+    height: int
+    detections: tuple[Detection, ...]  # by falling score
+    capped: bool = False  # the model's `max_detections` was reached, so there may be more
+
+
+@dataclass(frozen=True)
+class Classified:
+    """A classifier's result for one image. `image` is as in `Detected`."""
+
+    image: str | None
+    width: int
+    height: int
+    label: str
+    score: float
+    runners_up: tuple[Guess, ...]  # by falling score
+
+
+@dataclass(frozen=True)
+class Failed:
+    """A file of a batch run that could not be used."""
+
+    image: str
+    error: str
+
+
+Prediction = Detected | Classified
+Record = Prediction | Failed
+
+
+class Interpreter:
+    """Turns a model's answers into predictions.
+
+    A detection is kept if it scores at least its class's threshold, or at least `score` if that is
+    given. A classifier always names its best class, and `score` only drops runners-up.
+    """
+
+    def __init__(self, info: ModelInfo, score: float | None = None) -> None:
+        if score is not None and not 0 <= score <= 1:
+            raise BoxwrightError(f"The score must be from 0 to 1, such as 0.5, not {score:g}.")
+        self._info = info
+        self._least_guess = score or 0.0
+        thresholds = (info.thresholds or DEFAULT_THRESHOLD) if score is None else score
+        self._thresholds = np.full(len(info.classes), thresholds, np.float32)
+
+    def interpret(self, image: str | None, answered: Answered) -> Prediction:
+        answer, width, height = answered.answer, answered.width, answered.height
+        if isinstance(answer, Probabilities):
+            best, *rest = self._guesses(answer)
+            runners_up = tuple(guess for guess in rest if guess.score >= self._least_guess)
+            return Classified(image, width, height, best.label, best.score, runners_up)
+        return Detected(image, width, height, self._detections(answer), self._is_capped(answer))
+
+    def _guesses(self, answer: Probabilities) -> list[Guess]:
+        order = np.argsort(-answer.values, kind="stable")[: 1 + RUNNERS_UP]
+        scores = _rounded(answer.values[order], _SCORE_DECIMALS)
+        return [Guess(self._info.classes[i], s) for i, s in zip(order, scores, strict=True)]
+
+    def _detections(self, answer: Boxes) -> tuple[Detection, ...]:
+        kept = answer.scores >= self._thresholds[answer.labels]
+        labels = [self._info.classes[index] for index in answer.labels[kept].tolist()]
+        scores = _rounded(answer.scores[kept], _SCORE_DECIMALS)
+        boxes = map(tuple, _rounded(answer.boxes[kept], _PIXEL_DECIMALS))
+        return tuple(map(Detection, labels, scores, boxes))
+
+    def _is_capped(self, answer: Boxes) -> bool:
+        full = 0 < self._info.max_detections <= len(answer.scores)
+        return full and bool(answer.scores[-1] >= self._thresholds.min())
+
+
+def _rounded(values: np.ndarray, decimals: int) -> list:
+    # In float64, since a rounded float32 prints as 0.9300000071525574.
+    return values.astype(np.float64).round(decimals).tolist()
