@@ -1,0 +1,31 @@
+"""What every box operation asks of its arguments."""
+
+import torch
+from torch import Tensor
+
+
+def check_shape(name: str, tensor: Tensor, *expected: int | str) -> None:
+    """Raise ValueError unless the tensor has the shape; a name such as "N" allows any size."""
+    if tensor.ndim != len(expected) or any(
+        not isinstance(wanted, str) and size != wanted
+        for size, wanted in zip(tensor.shape, expected, strict=True)
+    ):
+        shape = ", ".join(map(str, expected)) + ("," if len(expected) == 1 else "")
+        raise ValueError(f"{name} must have shape ({shape}), not {tuple(tensor.shape)}")
+
+
+def check_boxes(**tensors: Tensor) -> None:
+    """Raise ValueError unless each tensor holds boxes, under any leading dimensions."""
+    for name, tensor in tensors.items():
+        if tensor.shape[-1:] != (4,):
+            raise ValueError(f"{name} must have shape (..., 4), not {tuple(tensor.shape)}")
+
+
+def check_fraction(name: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise ValueError(f"{name} must be between 0 and 1, not {value}")
+
+
+def widen(tensor: Tensor) -> Tensor:
+    """The tensor in float32, unless it is float64: a 256-pixel square overflows float16."""
+    return tensor if tensor.dtype == torch.float64 else tensor.float()

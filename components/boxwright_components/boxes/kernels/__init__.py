@@ -1,0 +1,5 @@
+from torch import Tensor
+
+
+def usable(*tensors: Tensor) -> bool:
+    return False
