@@ -1,6 +1,6 @@
 """Scoring a classifier. This module is a `Scorer`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from boxwright.answers import Probabilities
 from boxwright_pipelines.datasets.dataset import Sample
 from boxwright_pipelines.evaluation.figures import ClassFigures, Figures
+from boxwright_pipelines.evaluation.outcomes import Outcome, Ranking
 
 
 def translate(answer: Probabilities, places: NDArray[np.int64], class_count: int) -> Probabilities:
@@ -39,6 +40,49 @@ def figures(
         for c, value in zip(present, recall, strict=True)
     }
     return Figures("accuracy", summary, by_class)
+
+
+def caveats(classes: Sequence[str], samples: Sequence[Sample]) -> list[str]:
+    return []
+
+
+def rankings(
+    classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Probabilities]
+) -> list[Ranking]:
+    """Each class against all the others."""
+    truth, _ = _labels(samples, answers)
+    scores = np.stack([answer.values for answer in answers], axis=1)
+    ranked = []
+    for c in range(len(classes)):
+        order = np.argsort(-scores[c], kind="stable")
+        ranked.append(Ranking(scores[c, order], truth[order] == c, int((truth == c).sum())))
+    return ranked
+
+
+def thresholds(
+    classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Probabilities]
+) -> tuple[float, ...]:
+    return ()
+
+
+def outcomes(
+    classes: Sequence[str],
+    samples: Sequence[Sample],
+    answers: Sequence[Probabilities],
+    thresholds: Sequence[float],
+) -> list[list[Outcome]]:
+    truth, chosen = _labels(samples, answers)
+    return [
+        [Outcome(int(actual), int(c) if c < len(classes) else None, float(answer.values[c]))]
+        for actual, c, answer in zip(truth, chosen, answers, strict=True)
+    ]
+
+
+def resampler(
+    classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Probabilities]
+) -> Callable[[NDArray[np.float32]], NDArray[np.floating]]:
+    truth, chosen = _labels(samples, answers)
+    return lambda weights: weights[:, truth == chosen].sum(axis=1) / weights.sum(axis=1)
 
 
 def _labels(

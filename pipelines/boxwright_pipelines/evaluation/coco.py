@@ -1,6 +1,7 @@
 """COCO's figures and COCO's matching of detections to labels, both computed by hotcoco."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import hotcoco
 import numpy as np
@@ -15,6 +16,24 @@ FIGURE_NAMES = (
     *("map", "map50", "map75", "map_small", "map_medium", "map_large"),
     *("mar1", "mar10", "mar100", "mar_small", "mar_medium", "mar_large"),
 )
+IOU_THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10))
+MAX_DETECTIONS = 100  # of one class in one image; COCO's figures pass over the rest
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The fate of all the images' detections, in their order, at each of some IoU thresholds."""
+
+    images: NDArray[np.int64]  # (n,)
+    labels: NDArray[np.int64]  # (n,)
+    scores: NDArray[np.float32]  # (n,)
+    found: NDArray[np.int32]  # (thresholds, n): which of its image's objects it found, or -1
+    ignored: NDArray[np.bool_]  # (thresholds, n): on a crowd or difficult box, so not counted
+
+    def ranked(self, label: int) -> NDArray[np.intp]:
+        """The positions of one class's detections, by falling score."""
+        positions = np.flatnonzero(self.labels == label)
+        return positions[np.argsort(-self.scores[positions], kind="stable")]
 
 
 def coco_figures(
@@ -36,6 +55,61 @@ def coco_figures(
         {name: float(value) for name, value in stats if value >= 0},
         {classes[c]: ClassFigures(float(ap[c]), int(counts[c])) for c in np.flatnonzero(counts)},
     )
+
+
+def match(
+    class_count: int,
+    samples: Sequence[Sample],
+    answers: Sequence[Boxes],
+    iou_thresholds: Sequence[float],
+) -> Matches:
+    """Match every detection, however many an image has. An IoU equal to a threshold matches."""
+    # Reading results back from hotcoco is slow, and most detections are near no label of their
+    # class. They are false alarms whatever the others do, so they need not be sent.
+    near = [
+        ((overlaps(a, s) >= min(iou_thresholds)) & (a.labels[:, None] == s.labels)).any(axis=1)
+        for s, a in zip(samples, answers, strict=True)
+    ]
+    sent = np.flatnonzero(np.concatenate(near))
+    evaluator = _evaluator(class_count, samples, list(map(select, answers, near)))
+    evaluator.params.iou_thrs = list(iou_thresholds)
+    evaluator.params.max_dets = [len(sent) + 1]
+    evaluator.params.area_rng, evaluator.params.area_rng_lbl = [[0, np.inf]], ["all"]
+    evaluator.evaluate()
+
+    images = _image_of_each(answers)
+    label_ids = np.zeros((len(iou_thresholds), len(images)), np.int32)  # 0 for no match
+    for result in evaluator.eval_imgs:
+        if result and result["dtIds"]:
+            label_ids[:, sent[np.array(result["dtIds"]) - 1]] = result["dtMatches"]
+    ignored = np.concatenate([[False], *(s.ignored for s in samples)])[label_ids]
+    first_ids = np.cumsum([1, *(len(s.labels) for s in samples)], dtype=np.int32)
+    return Matches(
+        images,
+        np.concatenate([a.labels for a in answers]),
+        np.concatenate([a.scores for a in answers]),
+        np.where((label_ids > 0) & ~ignored, label_ids - first_ids[images], -1),
+        ignored,
+    )
+
+
+def overlaps(answer: Boxes, sample: Sample) -> NDArray[np.float64]:
+    """(detections, labels): IoU, or for an ignored label the share of the detection inside it."""
+    boxes = _xyxy_to_xywh(answer.boxes), _xyxy_to_xywh(sample.boxes)
+    iou = hotcoco.primitives.bbox_iou(*boxes, sample.ignored)
+    return iou.reshape(len(answer.labels), len(sample.labels))
+
+
+def select(answer: Boxes, keep: NDArray[np.bool_]) -> Boxes:
+    return Boxes(answer.boxes[keep], answer.scores[keep], answer.labels[keep])
+
+
+def within_cap(answer: Boxes) -> Boxes:
+    """The detections that COCO's figures look at."""
+    keep = np.ones(len(answer.labels), bool)
+    for label in np.flatnonzero(np.bincount(answer.labels) > MAX_DETECTIONS):
+        keep[np.flatnonzero(answer.labels == label)[MAX_DETECTIONS:]] = False
+    return select(answer, keep)
 
 
 def object_counts(class_count: int, samples: Sequence[Sample]) -> NDArray[np.int64]:

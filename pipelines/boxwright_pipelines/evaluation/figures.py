@@ -2,6 +2,25 @@
 
 from dataclasses import dataclass
 
+TITLES = {
+    "map": "mAP",
+    "map50": "mAP50",
+    "map75": "mAP75",
+    "map_small": "mAP, small objects",
+    "map_medium": "mAP, medium objects",
+    "map_large": "mAP, large objects",
+    "mar1": "mAR, 1 detection",
+    "mar10": "mAR, 10 detections",
+    "mar100": "mAR, 100 detections",
+    "mar_small": "mAR, small objects",
+    "mar_medium": "mAR, medium objects",
+    "mar_large": "mAR, large objects",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "macro_f1": "macro F1",
+    "worst_recall": "worst class's recall",
+}
+
 
 @dataclass(frozen=True)
 class ClassFigures:
@@ -21,3 +40,9 @@ class Figures:
     def headline(self) -> float:
         """The one figure that ranks models; 0 where nothing is labelled."""
         return self.summary.get(self.headline_name, 0.0)
+
+
+def describe(summary: dict[str, float]) -> str:
+    """The two leading figures, as in "mAP 0.571, mAP50 0.884"."""
+    leading = [f"{TITLES[name]} {value:.3f}" for name, value in list(summary.items())[:2]]
+    return ", ".join(leading) or "no figures, because no object is labelled"

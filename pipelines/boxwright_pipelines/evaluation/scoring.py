@@ -1,25 +1,60 @@
 """A model's answers on labelled images, and the figures that they earn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boxwright.answers import Answer, Model, read_outputs
-from boxwright.images import fit_image
+from boxwright.answers import Answer, Model, answer_images
+from boxwright.errors import BoxwrightError
 from boxwright.metadata import Task
+from boxwright.progress import track
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
 from boxwright_pipelines.evaluation import classification, detection
 from boxwright_pipelines.evaluation.figures import Figures
+from boxwright_pipelines.evaluation.outcomes import Outcome, Ranking
 
 
 class Scorer(Protocol):
-    def translate(self, answer: Any, places: NDArray[np.int64], class_count: int) -> Answer: ...
+    """All that differs between scoring a detector and scoring a classifier.
+
+    There is one answer a sample, of the task's own type, and both are in terms of `classes`.
+    """
+
+    def translate(self, answer: Any, places: NDArray[np.int64], class_count: int) -> Answer:
+        """Renumber the model's class `i` as `places[i]`: `class_count` if the data lacks it."""
 
     def figures(
         self, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Any]
     ) -> Figures: ...
+
+    def caveats(self, classes: Sequence[str], samples: Sequence[Sample]) -> list[str]:
+        """What a reader of the figures on these samples has to know, as sentences."""
+
+    def rankings(
+        self, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Any]
+    ) -> list[Ranking]:
+        """One for each class."""
+
+    def thresholds(
+        self, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Any]
+    ) -> tuple[float, ...]:
+        """The least score worth reporting for each class, if the task has such a thing."""
+
+    def outcomes(
+        self,
+        classes: Sequence[str],
+        samples: Sequence[Sample],
+        answers: Sequence[Any],
+        thresholds: Sequence[float],
+    ) -> list[list[Outcome]]:
+        """For each image, what `predict` gets right and wrong."""
+
+    def resampler(
+        self, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Any]
+    ) -> Callable[[NDArray[np.float32]], NDArray[np.floating]]:
+        """A function from (resamples, images) counts of each image to each resample's headline."""
 
 
 SCORERS: dict[Task, Scorer] = {"detect": detection, "classify": classification}
@@ -35,11 +70,12 @@ def score(
 def answer_samples(model: Model, dataset: Dataset, samples: Sequence[Sample]) -> list[Answer]:
     """Run `model` on `samples`. Its classes become the dataset's classes of the same name."""
     info = model.info
+    if info.task != dataset.task:
+        raise BoxwrightError(
+            f"The model's task is {info.task} and the data's is {dataset.task}. "
+            "Score the model on data that is labelled for its own task."
+        )
     index = {name: c for c, name in enumerate(dataset.classes)}
     places = np.array([index.get(name, len(index)) for name in info.classes], np.int64)
-    answers = []
-    for sample in samples:
-        fitted = fit_image(dataset.read(sample), info.width, info.height)
-        outputs = model.run(fitted.pixels[None].copy())
-        answers += read_outputs(info.task, outputs, [(fitted.width, fitted.height)])
-    return [SCORERS[dataset.task].translate(answer, places, len(index)) for answer in answers]
+    answers = track(answer_images(model, map(dataset.read, samples)), "Scoring", len(samples))
+    return [SCORERS[info.task].translate(answer, places, len(index)) for answer in answers]

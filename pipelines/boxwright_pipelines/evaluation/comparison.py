@@ -1,0 +1,61 @@
+"""How far a figure could be off by the luck of which images were held out: a bootstrap."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxwright.answers import Answer
+from boxwright.metadata import Task
+from boxwright_pipelines.datasets.dataset import Sample
+from boxwright_pipelines.evaluation.scoring import SCORERS
+
+CONFIDENCE = 0.95
+SEED = 0
+# Many images give a narrow interval, whose ends fewer resamples place as closely.
+DRAW_BUDGET = 500_000  # images drawn, over all resamples
+MIN_RESAMPLES, MAX_RESAMPLES = 200, 1000
+RESAMPLES_AT_ONCE = 25  # bounds the memory
+
+
+def difference_interval(
+    task: Task,
+    classes: Sequence[str],
+    samples: Sequence[Sample],
+    answers_a: Sequence[Answer],
+    answers_b: Sequence[Answer],
+) -> tuple[float, float]:
+    """A 95% interval for the headline figure of a minus that of b, on at least one sample.
+
+    Both models are scored on the same resamples, so images that are hard for both cancel out.
+    """
+    return _interval(
+        _resampled(task, classes, samples, answers_a)
+        - _resampled(task, classes, samples, answers_b)
+    )
+
+
+def headline_interval(
+    task: Task, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Answer]
+) -> tuple[float, float]:
+    """A 95% interval for one model's headline figure, on at least one sample."""
+    return _interval(_resampled(task, classes, samples, answers))
+
+
+def _resampled(
+    task: Task, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Answer]
+) -> NDArray[np.floating]:
+    """The headline of each resample. The resamples depend only on the number of images."""
+    headlines = SCORERS[task].resampler(classes, samples, answers)
+    random, size = np.random.default_rng(SEED), len(samples)
+    resamples = min(max(DRAW_BUDGET // size, MIN_RESAMPLES), MAX_RESAMPLES)
+    batches = (
+        random.multinomial(size, np.full(size, 1 / size), RESAMPLES_AT_ONCE).astype(np.float32)
+        for _ in range(resamples // RESAMPLES_AT_ONCE)
+    )
+    return np.concatenate([headlines(weights) for weights in batches])
+
+
+def _interval(values: NDArray[np.floating]) -> tuple[float, float]:
+    low, high = np.quantile(values, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return float(low), float(high)

@@ -1,0 +1,94 @@
+"""The work of the evaluate stage, and the file in which later stages find its results."""
+
+import json
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from boxwright.answers import Model
+from boxwright.atomic import write_atomically
+from boxwright.errors import BoxwrightError
+from boxwright.progress import say
+from boxwright_pipelines.datasets.dataset import Dataset
+from boxwright_pipelines.evaluation.comparison import headline_interval
+from boxwright_pipelines.evaluation.figures import describe
+from boxwright_pipelines.evaluation.plots import write_plots
+from boxwright_pipelines.evaluation.review import DIGITS, Review, review, rounded
+from boxwright_pipelines.evaluation.scoring import SCORERS, answer_samples, score
+from boxwright_pipelines.project import Project
+
+FORMAT_VERSION = 1
+FILE_NAME = "results.json"
+
+VAL_IS_TEST = "The only held-out split also picked the best epoch, so these figures are optimistic."
+
+
+@dataclass(frozen=True)
+class Results:
+    thresholds: tuple[float, ...]  # by the dataset's classes
+    val: dict[str, float]
+    val_is_test: bool
+    test: Review
+    interval: tuple[float, float]  # 95%, of the headline figure on the test split
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return (VAL_IS_TEST, *self.test.caveats) if self.val_is_test else self.test.caveats
+
+
+def evaluate_model(model: Model, dataset: Dataset, project: Project) -> None:
+    """Choose thresholds on the validation split, score both held-out splits, write the results."""
+    results = _evaluate(model, dataset)
+    metrics: dict[str, object] = {"test": results.test.summary, "val": results.val}
+    if results.val_is_test:
+        metrics["note"] = VAL_IS_TEST
+    write_atomically(project.metrics, json.dumps(metrics, indent=2) + "\n")
+    write_atomically(project.evaluation / FILE_NAME, TypeAdapter(Results).dump_json(results))
+    write_plots(results.test, project.plots)
+
+    if not results.val_is_test:
+        say(f"Validation: {describe(results.val)}")
+    say(f"Test ({results.test.images:,} images): {describe(results.test.summary)}")
+    for caveat in results.caveats:
+        say(caveat)
+
+
+def load_results(project: Project) -> Results:
+    path = project.evaluation / FILE_NAME
+    if not path.is_file():
+        raise BoxwrightError(f"{path} is missing. Make it with: dvc repro evaluate")
+    content = json.loads(path.read_bytes())
+    if content["format_version"] > FORMAT_VERSION:
+        raise BoxwrightError(
+            f"{path} was written by a newer Boxwright. Upgrade, or run: dvc repro --force evaluate"
+        )
+    return TypeAdapter(Results).validate_python(content)
+
+
+def load_thresholds(project: Project) -> tuple[float, ...]:
+    """The least score to report for each of the dataset's classes; empty for a classifier."""
+    return load_results(project).thresholds
+
+
+def _evaluate(model: Model, dataset: Dataset) -> Results:
+    task, classes = dataset.task, dataset.classes
+    val, test = dataset.split("val"), dataset.split("test")
+    if not test:
+        raise BoxwrightError(
+            "No images are held out, so the model cannot be scored. Add labelled images."
+        )
+    on_val = answer_samples(model, dataset, val)
+    on_test = on_val if dataset.val_is_test else answer_samples(model, dataset, test)
+    thresholds = SCORERS[task].thresholds(classes, val, on_val)
+    tested = review(task, classes, test, on_test, thresholds)
+    low, high = headline_interval(task, classes, test, on_test)
+    return Results(
+        thresholds,
+        tested.summary
+        if dataset.val_is_test
+        else rounded(score(task, classes, val, on_val).summary),
+        dataset.val_is_test,
+        tested,
+        (round(low, DIGITS), round(high, DIGITS)),
+    )
