@@ -1,0 +1,210 @@
+"""The releases/ folder: one read-only folder a release, the index, and current.onnx.
+
+The index is the one point of commitment. A release's folder is complete before the index names
+it, and current.onnx follows the index by a rename. Whatever a crash leaves between those steps,
+`Store.locked` puts right.
+"""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+
+from boxwright.atomic import replacing, write_atomically
+from boxwright.errors import BoxwrightError
+from boxwright_pipelines.project import Project
+from boxwright_pipelines.releases.records import Decision, Index, Provenance, Release, Switch
+
+MODEL = "model.onnx"
+CHECKPOINT = "checkpoint.safetensors"
+RECORD = "release.json"
+HELD_REMEMBERED = 100
+
+
+def release_folder(project: Project, which: int | Literal["current"]) -> Path:
+    """The folder of a release that is on this machine."""
+    store = Store(project)
+    index = store.read()
+    release = index.live if which == "current" else index.get(which)
+    if release is None:
+        raise BoxwrightError("There is no release yet. `boxwright run` makes the first.")
+    if not store.has(release):
+        raise store.absence(release)
+    return store.folder(release.number)
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Store:
+    """Reading needs no lock. Every method that writes is to be called inside `locked`."""
+
+    def __init__(self, project: Project) -> None:
+        self.root = project.releases
+        self.current = self.root / "current.onnx"
+        self.index_file = self.root / "index.json"
+        self._scratch = self.root / ".scratch"
+        self._lock = FileLock(project.state / "releases.lock")
+
+    def folder(self, number: int) -> Path:
+        return self.root / f"{number:04d}"
+
+    def read(self) -> Index:
+        if self.index_file.exists():
+            return Index.parse(self.index_file.read_bytes(), str(self.index_file))
+        if self.current.exists() or any(self.root.glob("[0-9][0-9][0-9][0-9]*")):
+            raise BoxwrightError(
+                f"{self.index_file} is missing, but there are models beside it. "
+                f"Restore it, or move {self.root} away to start again."
+            )
+        return Index()
+
+    def has(self, release: Release) -> bool:
+        return self.folder(release.number).is_dir()
+
+    def is_whole(self, release: Release) -> bool:
+        return _matches(self.folder(release.number), release.files)
+
+    def absence(self, release: Release) -> BoxwrightError:
+        state = "has been changed" if self.has(release) else "is not on this machine"
+        return BoxwrightError(
+            f"Release {release.number} ({self.folder(release.number)}) {state}. If it was pushed "
+            f"to a DVC remote, run: boxwright releases --fetch {release.number}"
+        )
+
+    @contextmanager
+    def locked(self) -> Iterator[Index]:
+        """Keep other writers out, finish what a killed one left, and yield the index."""
+        with self._lock:
+            index = self.read()
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            if index.live and not self.is_current(index.live) and self.is_whole(index.live):
+                self.commit(index)
+            yield index
+
+    def is_current(self, release: Release) -> bool:
+        return _matches(self.root, {self.current.name: release.files[MODEL]})
+
+    def publish(
+        self, files: Mapping[str, Path | str], provenance: Provenance, decision: Decision
+    ) -> Release:
+        """Make the next release of `files`, each a path to copy or a text, and put it live."""
+        index = self.read()
+        number = len(index.releases) + 1
+        with self._assembling(number) as folder:
+            for name, content in files.items():
+                (folder / name).parent.mkdir(exist_ok=True)
+                if isinstance(content, Path):
+                    shutil.copyfile(content, folder / name)
+                else:
+                    (folder / name).write_text(content, encoding="utf-8")
+            hashes = {name: file_hash(folder / name) for name in files}
+            release = Release(number=number, provenance=provenance, decision=decision, files=hashes)
+            _write_record(folder, release)
+        history = (*index.history, Switch(number=number, cause="release"))
+        self.commit(Index(history=history, releases=(*index.releases, release), held=index.held))
+        return release
+
+    def receive(self, release: Release, download: Callable[[str, Path], None]) -> None:
+        """Fill a release's folder by calling `download(name, destination)` for each file."""
+        with self._assembling(release.number) as folder:
+            for name in release.files:
+                (folder / name).parent.mkdir(exist_ok=True)
+                download(name, folder / name)
+            if not _matches(folder, release.files):
+                raise BoxwrightError(
+                    f"The remote's copy of release {release.number} is damaged. "
+                    "Replace it with the folder from the machine that made it."
+                )
+            _write_record(folder, release)
+
+    def hold(self, decision: Decision) -> None:
+        index = self.read()
+        held = (*index.held, decision)[-HELD_REMEMBERED:]
+        self._write_index(index.model_copy(update={"held": held}))
+
+    def roll_back(self, release: Release) -> None:
+        index = self.read()
+        history = (*index.history, Switch(number=release.number, cause="rollback"))
+        self.commit(index.model_copy(update={"history": history}))
+
+    def commit(self, index: Index) -> None:
+        """Make `index` the index, and its live release current.onnx."""
+        if index.live is None:
+            self._write_index(index)
+            return
+        if not self.is_whole(index.live):
+            raise self.absence(index.live)
+        # The copy comes first, so that a full disk stops the change before any of it shows.
+        with replacing(self.current) as scratch:
+            shutil.copyfile(self.folder(index.live.number) / MODEL, scratch)
+            self._write_index(index)
+
+    def prune(self, keep: int, spare: Collection[int] = ()) -> list[int]:
+        """Delete all folders but `keep` and those in `spare`. Their records stay in the index."""
+        index = self.read()
+        live, withdrawn = index.live, index.withdrawn
+        by_worth = sorted(
+            filter(self.has, index.releases),
+            key=lambda release: (release == live, release.number not in withdrawn, release.number),
+            reverse=True,
+        )
+        numbers = [release.number for release in by_worth[keep:] if release.number not in spare]
+        for number in numbers:
+            self._discard(self.folder(number))
+        return numbers
+
+    @contextmanager
+    def _assembling(self, number: int) -> Iterator[Path]:
+        """Yield an empty folder, which becomes that of release `number` if the block ends well."""
+        if not self.index_file.exists():
+            self._write_index(Index())  # `read` refuses a release's folder without an index
+        folder = self._scratch / "new"
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+            for path in folder.rglob("*"):
+                if path.is_file():
+                    path.chmod(0o444)
+                _flush(path)
+            _flush(folder)
+            if self.folder(number).exists():  # damaged, or made by a run killed before its commit
+                self.folder(number).rename(self._scratch / "old")
+            folder.rename(self.folder(number))
+            _flush(self.root)
+        finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _discard(self, folder: Path) -> None:
+        # By way of a rename, so that a folder with a release's number is never half there.
+        folder.rename(self._scratch)
+        shutil.rmtree(self._scratch)
+
+    def _write_index(self, index: Index) -> None:
+        write_atomically(self.index_file, index.model_dump_json(indent=1))
+
+
+def _write_record(folder: Path, release: Release) -> None:
+    (folder / RECORD).write_text(release.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _matches(folder: Path, hashes: Mapping[str, str]) -> bool:
+    return all(
+        (folder / name).is_file() and file_hash(folder / name) == expected
+        for name, expected in hashes.items()
+    )
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
