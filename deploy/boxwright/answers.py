@@ -88,7 +88,10 @@ def answer_or_raise(
 
 
 def try_images(
-    model: Model, sources: Iterable[ImageSource], batch_size: int = BATCH_SIZE
+    model: Model,
+    sources: Iterable[ImageSource],
+    batch_size: int = BATCH_SIZE,
+    threads: int | None = None,
 ) -> Iterator[tuple[ImageSource, Answered | ImageError]]:
     """Each source with its answer or its fault, in order, holding only a few images at a time."""
 
@@ -100,10 +103,10 @@ def try_images(
 
     if getattr(model, "one_run_a_core", False):
         # On a CPU, batches gain nothing, and a core that keeps to one image never waits.
-        batches = map_in_threads(lambda source: _run(model, [fit(source)]), sources)
+        batches = map_in_threads(lambda source: _run(model, [fit(source)]), sources, threads)
     else:
         # The threads decode the next batch while the model works on this one.
-        fitted = map_in_threads(fit, sources, ahead=2 * batch_size)
+        fitted = map_in_threads(fit, sources, threads, ahead=2 * batch_size)
         batches = (_run(model, batch) for batch in batched(fitted, batch_size))
     for batch in batches:
         yield from batch

@@ -67,9 +67,10 @@ def predict(
     """
     # Nothing here multiplies matrices in numpy, whose idle threads would spin on our cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from boxwright.batch.job import Job, run_job
+    from boxwright.batch.job import run_job
+    from boxwright.batch.request import Request
 
-    job = Job(
+    request = Request(
         model=model,
         inputs=tuple(inputs),
         out=out,
@@ -81,7 +82,7 @@ def predict(
         cluster=cluster,
         restart=restart,
     )
-    if run_job(job).failed:
+    if run_job(request).failed:
         raise typer.Exit(1)
 
 

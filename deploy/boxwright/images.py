@@ -24,6 +24,9 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Pillow warns of damaged EXIF tags, which are common and do no harm.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels; scale it down or cut it into tiles"
 
 # Averaging blocks may undershoot the wanted size by a tenth, so that 640 x 480 is decoded at half
@@ -121,8 +124,8 @@ def _opened(source: ImageSource) -> Iterator[tuple[Image.Image, int]]:
     except UnidentifiedImageError as error:
         raise ImageError(f"empty, or not an image in {', '.join(_FORMATS)} format") from error
     except Exception as error:  # Pillow's decoders raise a dozen kinds on damaged files
-        cause = getattr(error, "strerror", None) or f"cannot be decoded: {error or type(error)}"
-        raise ImageError(cause) from error
+        damage = f"cannot be decoded: {str(error) or type(error).__name__}"
+        raise ImageError(getattr(error, "strerror", None) or damage) from error
 
 
 def _read_header(image: Image.Image) -> int:

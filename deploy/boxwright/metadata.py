@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, fields
-from typing import Literal
+from typing import Any, Literal
 
 from boxwright.errors import BoxwrightError
 
@@ -56,10 +56,12 @@ class ModelInfo:
                     f"the model has format version {stored['format_version']}, and this Boxwright "
                     f"reads up to {FORMAT_VERSION}. Upgrade Boxwright."
                 )
-            known = {
-                field.name: stored[field.name] for field in fields(cls) if field.name in stored
+            known: dict[str, Any] = {
+                name: tuple(value) if isinstance(value, list) else value
+                for name, value in stored.items()
+                if name in {field.name for field in fields(cls)}
             }
-            info = cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in known.items()})
+            info = cls(**known)
             info._check()
         except (ValueError, TypeError, KeyError) as error:
             raise BoxwrightError(

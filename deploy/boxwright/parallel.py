@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
@@ -18,27 +18,24 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
-def map_in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int = 0) -> Iterator[R]:
-    """`map` with a thread a core, started on at least `ahead` items beyond the one it yields."""
-    cores = core_count()
-    pool = ThreadPoolExecutor(cores)
+def map_in_threads(
+    work: Callable[[T], R], items: Iterable[T], threads: int | None = None, ahead: int = 0
+) -> Iterator[R]:
+    """`map` in threads, by default one a core, working `ahead` items past the one it yields."""
+    threads = threads or core_count()
+    # Several items a thread, so that a slow item or a slow reader does not leave cores idle.
+    ahead = max(ahead, 8 * threads)
+    started: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(threads)
     try:
-        futures = (pool.submit(work, item) for item in items)
-        # Several items a core, so that one slow item does not leave the other cores idle.
-        for future in read_ahead(futures, max(ahead, 4 * cores)):
-            yield future.result()
+        for item in items:
+            started.append(pool.submit(work, item))
+            if len(started) > ahead:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def read_ahead(items: Iterable[T], count: int) -> Iterator[T]:
-    """The same items, each yielded only once `count` more have been drawn."""
-    waiting: deque[T] = deque()
-    for item in items:
-        waiting.append(item)
-        if len(waiting) > count:
-            yield waiting.popleft()
-    yield from waiting
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

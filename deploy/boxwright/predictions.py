@@ -1,5 +1,6 @@
 """What a user is told about one image: class names, thresholds applied, plain numbers."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,6 +68,23 @@ class Failed:
 
 Prediction = Detected | Classified
 Record = Prediction | Failed
+
+
+def to_json(record: Record) -> str:
+    """The record as one line of JSON. `capped` appears only where it is true."""
+    fields = {key: value for key, value in vars(record).items() if value is not False}
+    return json.dumps(fields, default=vars)
+
+
+def from_json(line: str) -> Record:
+    """The inverse of `to_json`."""
+    fields = json.loads(line)
+    if "error" in fields:
+        return Failed(**fields)
+    if "detections" in fields:
+        found = (Detection(d["label"], d["score"], tuple(d["box"])) for d in fields["detections"])
+        return Detected(**fields | {"detections": tuple(found)})
+    return Classified(**fields | {"runners_up": tuple(Guess(**g) for g in fields["runners_up"])})
 
 
 class Interpreter:

@@ -1,8 +1,10 @@
 """An exported file, loaded and ready to run."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from itertools import tee
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnxruntime as ort
@@ -48,7 +50,11 @@ class Predictor:
 
     def run(self, pixels: Pixels) -> Sequence[np.ndarray]:
         """The file's outputs for uint8 RGB `pixels` of (batch, info.height, info.width, 3)."""
-        return self._session.run(OUTPUT_NAMES[self.info.task], {INPUT_NAME: pixels})
+        try:
+            return self._session.run(OUTPUT_NAMES[self.info.task], {INPUT_NAME: pixels})
+        except Exception as error:  # such as a GPU that has run out of memory
+            message = f"The model failed on {self.device}: {first_line(error)}"
+            raise BoxwrightError(message) from error
 
     def predict(
         self, images: ImageSource | Iterable[ImageSource], score: float | None = None
@@ -61,7 +67,7 @@ class Predictor:
         interpreter = Interpreter(self.info, score)
         is_stack = isinstance(images, np.ndarray) and images.ndim == 4
         single = isinstance(images, ImageSource) and not is_stack
-        sources, names = tee([images] if single else images)  # type: ignore[arg-type]
+        sources, names = tee(cast(Iterable[ImageSource], [images] if single else images))
         paths = (str(source) if isinstance(source, str | Path) else None for source in names)
         return list(map(interpreter.interpret, paths, answer_or_raise(self, sources)))
 
@@ -74,6 +80,11 @@ def read_model(path: str | Path) -> bytes:
         raise BoxwrightError(
             f"{path}: {error.strerror}. Give a model file, such as releases/current.onnx."
         ) from error
+
+
+def model_digest(content: bytes) -> str:
+    """Tells one model from another, whatever their files are called."""
+    return hashlib.sha256(content).hexdigest()
 
 
 def _open(content: bytes, name: str) -> tuple[ort.InferenceSession, ModelInfo]:

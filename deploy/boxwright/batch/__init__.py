@@ -1,0 +1,1 @@
+"""`boxwright predict`: from what the user named to written results. Start at job.py."""

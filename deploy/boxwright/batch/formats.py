@@ -1,0 +1,99 @@
+"""Results as JSON Lines, CSV, COCO results or YOLO text."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+from boxwright.batch.image_ids import ImageId
+from boxwright.batch.inputs import RESERVED_NAME
+from boxwright.batch.work import Result
+from boxwright.metadata import ModelInfo
+from boxwright.predictions import RUNNERS_UP, Classified, Detected, Failed, Record
+
+_CSV_COLUMNS = {
+    "detect": ["x1", "y1", "x2", "y2"],
+    "classify": [f"{key}_{n}" for n in range(2, RUNNERS_UP + 2) for key in ("label", "score")],
+}
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def write_jsonl(results: Iterable[Result], stream: TextIO) -> None:
+    """One line an input."""
+    for result in results:
+        stream.write(f"{result.line}\n")
+
+
+def write_csv(results: Iterable[Result], stream: TextIO, info: ModelInfo) -> None:
+    """One row a detection, and one for an image with none, with an error, or with a class."""
+    columns = ["image", "width", "height", "label", "score", *_CSV_COLUMNS[info.task]]
+    writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    stream.write(",".join([*columns, "error"]) + "\n")
+    for result in results:
+        record = result.record
+        error = record.error if isinstance(record, Failed) else ""
+        for row in _csv_rows(record):
+            padding = [""] * (len(columns) - len(row))
+            writer.writerow(map(_as_text, [*row, *padding, error]))
+
+
+def write_coco(
+    results: Iterable[Result], stream: TextIO, info: ModelInfo, image_id: ImageId
+) -> None:
+    """The array that pycocotools' `loadRes` reads, with the training data's own category ids."""
+    category_ids = dict(zip(info.classes, info.category_ids, strict=True))
+    separator = "\n"
+    stream.write("[")
+    for result, record in _detected(results):
+        for detection in record.detections:
+            x1, y1, x2, y2 = detection.box
+            entry = {
+                "image_id": image_id(result.item),
+                "category_id": category_ids[detection.label],
+                "bbox": [x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)],
+                "score": detection.score,
+                "file_name": record.image,
+            }
+            stream.write(separator + json.dumps(entry))
+            separator = ",\n"
+    stream.write("\n]\n")
+
+
+def write_yolo(results: Iterable[Result], folder: Path, info: ModelInfo) -> None:
+    """A label file an image. One that failed gets none, since an empty file means background."""
+    names = "".join(f"{name}\n" for name in info.classes)
+    (folder / f"{RESERVED_NAME}.txt").write_text(names, encoding="utf-8")
+    indices = {name: index for index, name in enumerate(info.classes)}
+    for result, record in _detected(results):
+        lines = []
+        for detection in record.detections:
+            x1, y1, x2, y2 = detection.box
+            x, y = (x1 + x2) / 2 / record.width, (y1 + y2) / 2 / record.height
+            width, height = (x2 - x1) / record.width, (y2 - y1) / record.height
+            lines.append(f"{indices[detection.label]} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n")
+        path = folder / f"{result.item.name}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(lines), encoding="utf-8")
+
+
+def _detected(results: Iterable[Result]) -> Iterator[tuple[Result, Detected]]:
+    for result in results:
+        if isinstance(record := result.record, Detected):
+            yield result, record
+
+
+def _csv_rows(record: Record) -> list[list[object]]:
+    if isinstance(record, Failed):
+        return [[record.image]]
+    image = [record.image, record.width, record.height]
+    if isinstance(record, Classified):
+        others = [cell for guess in record.runners_up for cell in (guess.label, guess.score)]
+        return [[*image, record.label, record.score, *others]]
+    return [[*image, d.label, d.score, *d.box] for d in record.detections] or [[*image]]
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell

@@ -1,0 +1,20 @@
+"""What the user asked of `boxwright predict`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Request:
+    """The command's arguments, which cli.py describes."""
+
+    model: Path
+    inputs: tuple[str, ...]
+    out: Path | None = None
+    format: str | None = None
+    score: float | None = None
+    draw: Path | None = None
+    device: str = "auto"
+    image_ids: Path | None = None
+    cluster: str | None = None
+    restart: bool = False

@@ -1,0 +1,146 @@
+import json
+import threading
+from itertools import count, islice
+
+import numpy as np
+import onnx
+import pytest
+
+from boxwright import load
+from boxwright.answers import answer_images
+from boxwright.errors import BoxwrightError
+from boxwright.images import ImageError
+from boxwright.parallel import core_count
+from boxwright.predictions import Detected, Detection, Failed, from_json, to_json
+from tests.deploy.onnx_models import picture, write_detector
+
+SCENE = picture((128, 96), red=(16, 24, 48, 72))
+RED = Detection("red", 1.0, (16, 24, 48, 72))
+
+
+def labels(prediction):
+    return [detection.label for detection in prediction.detections]
+
+
+def test_paths_bytes_images_and_arrays_give_the_same_boxes(detector, tmp_path):
+    SCENE.save(path := tmp_path / "scene.png")
+    sources = [path, str(path), path.read_bytes(), SCENE, np.asarray(SCENE)]
+    names = [str(path), str(path), None, None, None]
+    model = load(detector)
+    expected = [Detected(name, 128, 96, (RED,)) for name in names]
+    assert model.predict(iter(sources)) == expected
+    assert [model.predict(source) for source in sources] == [[each] for each in expected]
+    assert model.predict(np.stack([SCENE] * 2)) == expected[-2:]
+    assert model.predict([]) == []
+
+
+def test_each_class_has_its_own_threshold_until_a_score_replaces_them(tmp_path):
+    model = load(write_detector(tmp_path / "m.onnx", thresholds=(0.9, 0.6, 0.61)))
+    scene = picture(strength=153, red=(0, 0, 9, 9), green=(20, 0, 29, 9), blue=(40, 0, 49, 9))
+    assert labels(model.predict(scene)[0]) == ["green"]  # 153 / 255 is exactly 0.6
+    assert labels(model.predict(scene, score=0)[0]) == ["red", "green", "blue"]
+    assert labels(model.predict(scene, score=0.7)[0]) == []
+    with pytest.raises(BoxwrightError, match="from 0 to 1"):
+        model.predict(scene, score=50)
+
+
+def test_an_image_that_fills_the_cap_is_marked(tmp_path):
+    model = load(write_detector(tmp_path / "m.onnx", max_detections=2))
+    crowd = picture(strength=200, red=(0, 0, 9, 9), green=(20, 0, 29, 9), blue=(40, 0, 49, 9))
+    assert [p.capped for p in model.predict([crowd, SCENE])] == [True, False]
+    assert not model.predict(crowd, score=0.9)[0].capped
+
+
+def test_a_classifier_gives_a_label_and_runners_up(classifier):
+    scene = picture(green=(0, 0, 32, 48), blue=(32, 0, 48, 48))
+    (result,) = load(classifier).predict(scene)
+    expected = np.exp([4, 2, 0]) / np.exp([4, 2, 0]).sum()
+    assert [result.label, *(guess.label for guess in result.runners_up)] == ["green", "blue", "red"]
+    assert [result.score, *(g.score for g in result.runners_up)] == pytest.approx(
+        expected, abs=0.01
+    )
+    (strict,) = load(classifier).predict(scene, score=0.99)
+    assert (strict.label, strict.runners_up) == ("green", ())
+
+
+def test_records_survive_json(detector, classifier):
+    records = [*load(detector).predict(SCENE), *load(classifier).predict(SCENE)]
+    records += [Failed("é\udcff\n.jpg", "empty"), Detected("a", 1, 1, (RED,), capped=True)]
+    assert [from_json(to_json(record)) for record in records] == records
+
+
+def test_an_unusable_image_is_named(detector, tmp_path):
+    with pytest.raises(ImageError, match=r"gone\.jpg: No such file"):
+        load(detector).predict([SCENE, tmp_path / "gone.jpg"])
+    with pytest.raises(ImageError, match="image 1: empty"):
+        load(detector).predict([SCENE, b""])
+
+
+class Batching:
+    """A model as a checkpoint or a GPU presents itself: it wants batches, from one thread."""
+
+    def __init__(self, model):
+        self.info, self._run, self.calls = model.info, model.run, []
+
+    def run(self, pixels):
+        self.calls.append((threading.current_thread(), len(pixels)))
+        return self._run(pixels)
+
+
+def test_a_batching_model_is_run_from_the_callers_thread(detector):
+    model = Batching(load(detector))
+    answers = answer_images(model, (picture(red=(x, 0, 64, 9)) for x in range(10)), batch_size=4)
+    assert [round(answer.boxes[0, 0]) for answer in answers] == list(range(10))
+    assert model.calls == [(threading.current_thread(), size) for size in (4, 4, 2)]
+
+
+@pytest.mark.parametrize("wrap", [Batching, lambda model: model])
+def test_answers_come_in_order_from_an_endless_source(detector, wrap):
+    drawn = count()
+    endless = (picture(red=(index % 50, 0, 64, 9)) for index in drawn)
+    answers = islice(answer_images(wrap(load(detector)), endless), 120)
+    assert [round(answer.boxes[0, 0]) for answer in answers] == [i % 50 for i in range(120)]
+    assert next(drawn) < 120 + 50 + 8 * core_count()
+
+
+def with_metadata(source, target, change):
+    model = onnx.load(source)
+    entry = model.metadata_props[0]
+    entry.value = json.dumps(json.loads(entry.value) | change)
+    onnx.save(model, target)
+    return target
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2, "task": "segment"}, "format version 2.*Upgrade"),
+        ({"classes": ["red"]}, "metadata is damaged"),
+        ({"resize": "letterbox"}, "metadata is damaged"),
+        ({"width": 32}, "do not match its metadata"),
+        ({"task": "classify"}, "do not match its metadata"),
+    ],
+)
+def test_metadata_that_cannot_be_honoured_is_refused(detector, tmp_path, change, message):
+    with pytest.raises(BoxwrightError, match=rf"changed\.onnx.*{message}"):
+        load(with_metadata(detector, tmp_path / "changed.onnx", change))
+
+
+def test_a_key_added_within_the_format_is_passed_over(detector, tmp_path):
+    changed = with_metadata(detector, tmp_path / "changed.onnx", {"author": "x"})
+    assert load(changed).info == load(detector).info
+
+
+def test_missing_damaged_and_foreign_files_each_get_their_own_message(detector, tmp_path):
+    path = tmp_path / "model.onnx"
+    with pytest.raises(BoxwrightError, match=r"model\.onnx: No such file"):
+        load(path)
+    for length in (0, 500):
+        path.write_bytes(detector.read_bytes()[:length])
+        with pytest.raises(BoxwrightError, match=r"model\.onnx is damaged"):
+            load(path)
+    foreign = onnx.load(detector)
+    del foreign.metadata_props[:]
+    onnx.save(foreign, path)
+    with pytest.raises(BoxwrightError, match="not one that Boxwright exported"):
+        load(path)
