@@ -10,6 +10,8 @@ from boxwright_pipelines.datasets.dataset import Sample
 from boxwright_pipelines.evaluation.figures import ClassFigures, Figures
 from boxwright_pipelines.evaluation.outcomes import Outcome, Ranking
 
+FIGURE_NAMES = ("accuracy", "balanced_accuracy", "macro_f1", "worst_recall")
+
 
 def translate(answer: Probabilities, places: NDArray[np.int64], class_count: int) -> Probabilities:
     """The best of the classes that the data lacks goes last, so that choosing it stays wrong."""
@@ -69,7 +71,7 @@ def outcomes(
     classes: Sequence[str],
     samples: Sequence[Sample],
     answers: Sequence[Probabilities],
-    thresholds: Sequence[float],
+    thresholds: Sequence[float | None],
 ) -> list[list[Outcome]]:
     truth, chosen = _labels(samples, answers)
     return [

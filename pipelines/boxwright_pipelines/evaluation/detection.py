@@ -14,6 +14,7 @@ from boxwright_pipelines.evaluation.thresholds import choose_thresholds
 FOUND_IOU = 0.5  # for thresholds, curves and mistakes
 BESIDE_IOU = 0.2  # neighbours in a crowded image seldom overlap more
 
+FIGURE_NAMES = coco.FIGURE_NAMES
 figures = coco.coco_figures
 
 
@@ -61,9 +62,9 @@ def outcomes(
     classes: Sequence[str],
     samples: Sequence[Sample],
     answers: Sequence[Boxes],
-    thresholds: Sequence[float],
+    thresholds: Sequence[float | None],
 ) -> list[list[Outcome]]:
-    least = np.array(thresholds, np.float32)
+    least = np.array([threshold or 0 for threshold in thresholds], np.float32)
     reported = [coco.select(answer, answer.scores >= least[answer.labels]) for answer in answers]
     matches = coco.match(len(classes), samples, reported, [FOUND_IOU])
     ends = np.cumsum([len(answer.labels) for answer in reported])[:-1]

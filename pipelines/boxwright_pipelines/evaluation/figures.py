@@ -20,6 +20,7 @@ TITLES = {
     "macro_f1": "macro F1",
     "worst_recall": "worst class's recall",
 }
+CLASS_HEADLINES = {"map": "AP", "accuracy": "recall"}  # what each headline is for one class
 
 
 @dataclass(frozen=True)

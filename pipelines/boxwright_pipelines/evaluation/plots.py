@@ -21,7 +21,10 @@ def write_plots(review: Review, folder: Path) -> None:
     # DVC pastes these names into a <script> element unescaped, which "</script>" would end.
     names: dict[int | None, str] = {None: NO_CLASS}
     names.update(
-        enumerate(c.name.replace("<", "\N{FULLWIDTH LESS-THAN SIGN}") for c in review.classes)
+        enumerate(
+            c.name.replace("<", "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}")
+            for c in review.classes
+        )
     )
     # DVC's template does the counting, so it takes a row an object.
     pairs = [

@@ -1,7 +1,7 @@
 """The work of the evaluate stage, and the file in which later stages find its results."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from pydantic import TypeAdapter
 
@@ -44,7 +44,7 @@ def evaluate_model(model: Model, dataset: Dataset, project: Project) -> None:
     if results.val_is_test:
         metrics["note"] = VAL_IS_TEST
     write_atomically(project.metrics, json.dumps(metrics, indent=2) + "\n")
-    write_atomically(project.evaluation / FILE_NAME, TypeAdapter(Results).dump_json(results))
+    write_atomically(project.evaluation / FILE_NAME, json.dumps(asdict(results)))
     write_plots(results.test, project.plots)
 
     if not results.val_is_test:
@@ -83,11 +83,10 @@ def _evaluate(model: Model, dataset: Dataset) -> Results:
     thresholds = SCORERS[task].thresholds(classes, val, on_val)
     tested = review(task, classes, test, on_test, thresholds)
     low, high = headline_interval(task, classes, test, on_test)
+    validated = tested if dataset.val_is_test else score(task, classes, val, on_val)
     return Results(
         thresholds,
-        tested.summary
-        if dataset.val_is_test
-        else rounded(score(task, classes, val, on_val).summary),
+        rounded(validated.summary),
         dataset.val_is_test,
         tested,
         (round(low, DIGITS), round(high, DIGITS)),

@@ -80,9 +80,9 @@ def review(
     classes: Sequence[str],
     samples: Sequence[Sample],
     answers: Sequence[Answer],
-    thresholds: Sequence[float],
+    thresholds: Sequence[float | None],
 ) -> Review:
-    """Review one answer a sample, of at least one. A classifier has no `thresholds`."""
+    """Review one answer a sample, of at least one. `thresholds` go by class, or are empty."""
     scorer = SCORERS[task]
     figures = scorer.figures(classes, samples, answers)
     by_image = _mark_suspects(scorer.outcomes(classes, samples, answers, thresholds))
@@ -132,7 +132,9 @@ def _share(part: int, whole: int) -> float | None:
 
 def _unscored(classes: Sequence[ClassReview]) -> list[str]:
     names = [c.name for c in classes if not c.count]
-    return [f"Not scored, for want of labels in these images: {some_names(names)}."] * bool(names)
+    if not names:
+        return []
+    return [f"Not scored, for want of labels in these images: {some_names(names)}."]
 
 
 def _mark_suspects(by_image: list[list[Outcome]]) -> list[list[Outcome]]:

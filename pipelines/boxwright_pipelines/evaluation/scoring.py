@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from boxwright.answers import Answer, Model, answer_images
 from boxwright.errors import BoxwrightError
-from boxwright.metadata import Task
+from boxwright.metadata import ModelInfo, Task
 from boxwright.progress import track
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
 from boxwright_pipelines.evaluation import classification, detection
@@ -21,6 +21,10 @@ class Scorer(Protocol):
 
     There is one answer a sample, of the task's own type, and both are in terms of `classes`.
     """
+
+    @property
+    def FIGURE_NAMES(self) -> tuple[str, ...]:
+        """Every key that a summary can have, the headline first."""
 
     def translate(self, answer: Any, places: NDArray[np.int64], class_count: int) -> Answer:
         """Renumber the model's class `i` as `places[i]`: `class_count` if the data lacks it."""
@@ -47,7 +51,7 @@ class Scorer(Protocol):
         classes: Sequence[str],
         samples: Sequence[Sample],
         answers: Sequence[Any],
-        thresholds: Sequence[float],
+        thresholds: Sequence[float | None],
     ) -> list[list[Outcome]]:
         """For each image, what `predict` gets right and wrong."""
 
@@ -70,12 +74,16 @@ def score(
 def answer_samples(model: Model, dataset: Dataset, samples: Sequence[Sample]) -> list[Answer]:
     """Run `model` on `samples`. Its classes become the dataset's classes of the same name."""
     info = model.info
+    require_same_task(info, dataset)
+    index = {name: c for c, name in enumerate(dataset.classes)}
+    places = np.array([index.get(name, len(index)) for name in info.classes], np.int64)
+    answers = track(answer_images(model, map(dataset.read, samples)), "Scoring", len(samples))
+    return [SCORERS[info.task].translate(answer, places, len(index)) for answer in answers]
+
+
+def require_same_task(info: ModelInfo, dataset: Dataset) -> None:
     if info.task != dataset.task:
         raise BoxwrightError(
             f"The model's task is {info.task} and the data's is {dataset.task}. "
             "Score the model on data that is labelled for its own task."
         )
-    index = {name: c for c, name in enumerate(dataset.classes)}
-    places = np.array([index.get(name, len(index)) for name in info.classes], np.int64)
-    answers = track(answer_images(model, map(dataset.read, samples)), "Scoring", len(samples))
-    return [SCORERS[info.task].translate(answer, places, len(index)) for answer in answers]

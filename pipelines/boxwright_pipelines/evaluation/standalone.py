@@ -1,0 +1,128 @@
+"""Scoring a model outside any project, on data that it may never have met."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from boxwright.answers import Model
+from boxwright.errors import BoxwrightError
+from boxwright.metadata import ModelInfo
+from boxwright.progress import say
+from boxwright_pipelines.datasets.dataset import Dataset, Split
+from boxwright_pipelines.evaluation.figures import CLASS_HEADLINES, TITLES
+from boxwright_pipelines.evaluation.results import VAL_IS_TEST
+from boxwright_pipelines.evaluation.review import ClassReview, Review, review, some_names
+from boxwright_pipelines.evaluation.scoring import answer_samples, require_same_task
+
+Images = Split | Literal["all"]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    split: Images
+    review: Review
+    notes: tuple[str, ...]
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "split": self.split,
+            "images": self.review.images,
+            **self.review.summary,
+            "by_class": {
+                c.name: {"count": c.count, **self._figures(c)} for c in self.review.classes
+            },
+            "notes": self.notes,
+        }
+
+    def print_table(self) -> None:
+        rows = [(c, self._figures(c)) for c in self.review.weakest_first]
+        columns = list(dict.fromkeys(name for _, figures in rows for name in figures))
+        headers = (Column(name, justify="right") for name in ("count", *columns))
+        classes = Table("class", *headers, box=None, pad_edge=False)
+        for c, figures in rows:
+            cells = (f"{figures[name]:.3f}" if name in figures else "-" for name in columns)
+            classes.add_row(Text(c.name), f"{c.count:,}", *cells)
+        overall = Table.grid(padding=(0, 2))
+        for name, value in self.review.summary.items():
+            overall.add_row(TITLES[name], f"{value:.3f}")
+        Console(stderr=True).print("", classes, "", overall, "")
+        for note in self.notes:
+            say(note)
+
+    def _figures(self, c: ClassReview) -> dict[str, float]:
+        figures = {
+            CLASS_HEADLINES[self.review.headline_name].lower(): c.headline,
+            "recall": c.recall,
+            "precision": c.precision,
+            "threshold": c.threshold,
+        }
+        return {name: value for name, value in figures.items() if value is not None}
+
+
+def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["auto"]) -> Evaluation:
+    info = model.info
+    require_same_task(info, dataset)
+    class_notes = _compare_classes(info, dataset)
+    trained_on_it = info.data_hash == dataset.digest
+    if split == "auto":
+        split = "test" if trained_on_it or _has_own_splits(dataset) else "all"
+    samples = list(dataset.samples) if split == "all" else dataset.split(split)
+    if all(sample.ignored.all() for sample in samples):
+        which = "The source" if split == "all" else f"The source's {split} split"
+        raise BoxwrightError(
+            f"{which} has nothing labelled to score against. `boxwright check` shows what it "
+            "holds, and --split chooses other images."
+        )
+
+    by_name = dict(zip(info.classes, info.thresholds, strict=False))
+    thresholds = [by_name.get(name) for name in dataset.classes]
+    answers = answer_samples(model, dataset, samples)
+    result = review(info.task, dataset.classes, samples, answers, thresholds)
+    notes = [
+        _say_which(dataset, split, len(samples)),
+        *_warn_of_optimism(dataset, split, trained_on_it),
+        *class_notes,
+        *result.caveats,
+        *(f"{p.what} ({p.count:,}): {p.action}" for p in dataset.problems),
+    ]
+    return Evaluation(split, result, tuple(notes))
+
+
+def _has_own_splits(dataset: Dataset) -> bool:
+    return any(note.startswith("Splits: the source's own") for note in dataset.notes)
+
+
+def _say_which(dataset: Dataset, split: Images, count: int) -> str:
+    if split == "all":
+        return f"Scored all {count:,} images."
+    which = "held-out" if split != "train" and dataset.val_is_test else split
+    origin = [note for note in dataset.notes if note.startswith("Splits")]
+    return " ".join(
+        [f"Scored the {which} split: {count:,} of {len(dataset.samples):,} images.", *origin]
+    )
+
+
+def _warn_of_optimism(dataset: Dataset, split: Images, trained_on_it: bool) -> list[str]:
+    if split in ("all", "train"):
+        if trained_on_it:
+            return ["The model was trained on images among these, so the figures are optimistic."]
+        return ["If the model was trained on some of them, the figures are optimistic."]
+    return [VAL_IS_TEST] if trained_on_it and dataset.val_is_test else []
+
+
+def _compare_classes(info: ModelInfo, dataset: Dataset) -> list[str]:
+    unknown = [name for name in dataset.classes if name not in info.classes]
+    if len(unknown) == len(dataset.classes):
+        raise BoxwrightError(
+            f"The model's classes ({some_names(info.classes)}) and the data's "
+            f"({some_names(dataset.classes)}) share no name. Rename the data's to match."
+        )
+    notes = []
+    if unknown:
+        notes.append(f"The model lacks these classes, which score 0: {some_names(unknown)}.")
+    if absent := [name for name in info.classes if name not in dataset.classes]:
+        notes.append(f"The data lacks these classes of the model's: {some_names(absent)}.")
+    return notes

@@ -1,0 +1,92 @@
+"""reports/index.html: one file, with no script and nothing to fetch."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from boxwright.atomic import write_atomically
+from boxwright.errors import BoxwrightError
+from boxwright.progress import say
+from boxwright_pipelines.datasets.dataset import Dataset
+from boxwright_pipelines.datasets.store import load_dataset
+from boxwright_pipelines.evaluation.figures import CLASS_HEADLINES, TITLES
+from boxwright_pipelines.evaluation.results import load_results
+from boxwright_pipelines.evaluation.scoring import SCORERS
+from boxwright_pipelines.project import Project
+from boxwright_pipelines.report import charts
+from boxwright_pipelines.report.gallery import jpeg_url, pictures
+from boxwright_pipelines.report.matrix import confusion_matrix
+from boxwright_pipelines.report.wording import WORDINGS
+
+MAX_CLASS_ROWS = 200
+
+# No text of the user's can look like this, because "<" in it is escaped.
+DECISION = re.compile(r"(?<=<!--decision-->).*?(?=<!--/decision-->)", re.DOTALL)
+
+
+def write_report(project: Project) -> None:
+    """The work of the report stage."""
+    write_atomically(project.report, _render_report(project, load_dataset(project.dataset)))
+    say(f"Report: {project.report}")
+
+
+def add_decision(project: Project, released: bool, headline: str, details: Sequence[str]) -> None:
+    """Put the release gate's decision into the verdict, in place of any earlier one."""
+    decision = _render("decision.html", released=released, headline=headline, details=details)
+    before = project.report.read_bytes().decode() if project.report.is_file() else ""
+    after, places = DECISION.subn(lambda _: decision, before)
+    if not places:
+        raise BoxwrightError(
+            f"{project.report} is missing or was edited. Make it again with: dvc repro report"
+        )
+    if after != before:
+        write_atomically(project.report, after)
+
+
+def _render_report(project: Project, dataset: Dataset) -> str:
+    results, words = load_results(project), WORDINGS[dataset.task]
+    review = results.test
+    unscored = [c for c in review.classes if not c.count]
+    return _render(
+        "report.html",
+        words=words,
+        titles=TITLES,
+        figure_names=SCORERS[dataset.task].FIGURE_NAMES,
+        class_headline=CLASS_HEADLINES[review.headline_name],
+        results=results,
+        review=review,
+        class_rows=[*review.weakest_first, *unscored][:MAX_CLASS_ROWS],
+        plot_size=(charts.WIDTH, charts.HEIGHT),
+        precision_recall=charts.precision_recall_chart(review),
+        training=charts.training_charts(project.history),
+        matrix=confusion_matrix(review, words),
+        worst=pictures(review.worst, dataset, words),
+        more_suspects=pictures(review.more_suspects, dataset, words),
+        dataset=dataset,
+        splits=Counter(sample.split for sample in dataset.samples),
+        preview=jpeg_url(project.preview.read_bytes()),
+        model_files=_megabytes(project.export),
+        export_notes=json.loads((project.export / "summary.json").read_bytes())["notes"],
+    )
+
+
+def _render(template: str, **values: object) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["number"] = "{:,}".format
+    # A file's name need not be valid Unicode.
+    return environment.get_template(template).render(values).encode(errors="replace").decode()
+
+
+def _megabytes(export: Path) -> dict[str, float]:
+    files = sorted(export.glob("*.onnx"), key=lambda path: (len(path.name), path.name))
+    return {path.name: path.stat().st_size / 1e6 for path in files}

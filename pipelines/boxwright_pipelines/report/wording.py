@@ -1,0 +1,63 @@
+"""The words in which a detector's report and a classifier's differ."""
+
+from dataclasses import dataclass
+
+from boxwright.metadata import Task
+from boxwright_pipelines.evaluation.outcomes import Kind
+
+
+@dataclass(frozen=True)
+class Wording:
+    model: str
+    counted: str  # what carries a label
+    figures: str
+    by_class: str
+    curves: str
+    confusion: str
+    no_label: str
+    no_prediction: str
+    worst: str
+    legend: dict[Kind, str]
+    picture_size: int  # the longer side, in pixels
+
+
+WORDINGS: dict[Task, Wording] = {
+    "detect": Wording(
+        model="Detector",
+        counted="objects",
+        figures="COCO's twelve. mAP averages over IoU 0.5 to 0.95, so it rewards tight boxes; "
+        "mAP50 asks only that objects are found. Small is under 32 x 32 pixels and large over "
+        "96 x 96. A dash means that no object has that size.",
+        by_class="Precision and recall are those of predict's default output: at IoU 0.5 and at "
+        "the thresholds, which were chosen on the validation split and travel in the model file.",
+        curves="At IoU 0.5, as the score threshold falls.",
+        confusion="At the thresholds and IoU 0.5. The last column holds the misses, and the last "
+        "row the false alarms.",
+        no_label="(no label)",
+        no_prediction="(missed)",
+        worst="The images with the most mistakes. Point at a box for its class and score.",
+        legend={
+            "missed": "missed",
+            "false_alarm": "false alarm",
+            "confused": "wrong class",
+            "suspect": "likely label mistake",
+            "correct": "correct",
+        },
+        picture_size=640,
+    ),
+    "classify": Wording(
+        model="Classifier",
+        counted="images",
+        figures="Balanced accuracy gives every class the same weight, so it falls below accuracy "
+        "when a rare class is neglected.",
+        by_class="Recall is the share of a class's images that get its name. Precision is the "
+        "share of the images given that name that deserve it.",
+        curves="Each class against the rest, as the least probability falls.",
+        confusion="Everything off the diagonal is a mistake.",
+        no_label="(no label)",
+        no_prediction="(another class)",
+        worst="The wrong answers of which the model was surest.",
+        legend={},
+        picture_size=280,
+    ),
+}
