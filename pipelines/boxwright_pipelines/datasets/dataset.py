@@ -11,6 +11,7 @@ from boxwright.metadata import Task
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+DECIMALS = 2  # of a pixel: enough for any label, and YOLO's fractions give back whole pixels
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,8 @@ class Dataset:
     problems: tuple[Problem, ...]
     digest: str  # of the images, labels and splits
     read: Callable[[Sample], bytes]  # the image file's bytes; safe to call from threads
+    notes: tuple[str, ...] = ()  # which labels were read, and where the splits came from
+    unfilled: tuple[Split, ...] = ()  # splits that were to be made, but drew no object
 
     def split(self, name: Split) -> list[Sample]:
         """A split's samples. Where only one split is held out, it serves as both val and test."""
@@ -57,3 +60,20 @@ class Dataset:
     @property
     def val_is_test(self) -> bool:
         return len({sample.split for sample in self.samples} - {"train"}) == 1
+
+    def shortfall(self) -> str | None:
+        """Why the dataset is too small to train on and measure, if it is."""
+        if self.task == "classify" and len(self.classes) < 2:
+            return "A classifier needs two classes or more. Add a folder of images for another."
+        empty = [
+            split
+            for split in SPLITS
+            if split in self.unfilled or all(sample.ignored.all() for sample in self.split(split))
+        ]
+        if not empty:
+            return None
+        return (
+            f"Too few labelled images ({len(self.samples):,}) to fill the splits: no object falls "
+            f"in {' or '.join(empty)}.\nAdd images, raise data.val_share or data.test_share, or "
+            "sort them into folders named train, val and test."
+        )

@@ -1,8 +1,72 @@
 """The `data` section of params.yaml."""
 
+import re
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
 from boxwright_pipelines.section import Section
+
+Format = Literal["auto", "coco", "voc", "yolo", "csv", "recordio", "cifar", "folders"]
 
 
 class DataParams(Section):
-    source: str = "demo"
-    """A folder, an archive, a URL, or a known name."""
+    source: str = Field("demo", min_length=1)
+    """A folder, a zip or tar, a URL, or one of demo, bccd, pikachu, bananas, hotdog, cifar10."""
+
+    format: Format = "auto"
+    """auto, coco, voc, yolo, csv, recordio, cifar, or folders (a folder a class)."""
+
+    checksum: str | None = None
+    """What an archive must hash to, as sha256:HEX (or sha512, sha1, md5)."""
+
+    exclude: list[str] = []
+    """Files and folders of the source to pass over, as patterns such as "old" or "*_v1.json"."""
+
+    unlabelled_as_background: bool = False
+    """Take images that have no labels as showing nothing, rather than leaving them out."""
+
+    case_sensitive_classes: bool = False
+    """Keep "Car" and "car" as two classes. Names of one letter are always kept apart."""
+
+    max_unusable: float = Field(0.05, ge=0, le=1)
+    """The share of images that may be left out as broken before the run stops."""
+
+    val_share: float = Field(0.1, ge=0, lt=1)
+    """The share of images that picks the best epoch, if the source has no val split."""
+
+    test_share: float = Field(0.15, ge=0, lt=1)
+    """The share of images held out for the final figures, if the source holds none out."""
+
+    fold: int = Field(0, ge=0)
+    """Which share is held out: with test_share 0.25, folds 0 to 3 test on different quarters."""
+
+    group_by: str | None = None
+    """A regular expression: images whose paths give the same match stay in one split."""
+
+    @field_validator("checksum")
+    @classmethod
+    def _names_its_algorithm(cls, checksum: str | None) -> str | None:
+        if checksum is None:
+            return None
+        lengths = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
+        named, _, digits = checksum.strip().lower().rpartition(":")
+        algorithm = lengths.get(len(digits))
+        if not algorithm or named not in ("", algorithm) or not re.fullmatch("[0-9a-f]+", digits):
+            raise ValueError("write it as sha256: and 64 hex digits (or sha512, sha1, md5)")
+        return f"{algorithm}:{digits}"
+
+    @field_validator("group_by")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _leaves_images_on_both_sides(self) -> Self:
+        if not 0 < self.val_share + self.test_share < 1:
+            raise ValueError("val_share and test_share must add up to more than 0 and less than 1")
+        return self

@@ -1,0 +1,92 @@
+"""Keeps the secret parts of a URL out of params.yaml, logs and everything built from them."""
+
+import json
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from boxwright.atomic import replacing
+from boxwright.errors import BoxwrightError
+
+FORMAT_VERSION = 1
+HIDDEN = "***"
+
+# The last @ before the path ends the password, which may hold another. A password with a slash,
+# as S3 keys have, is told from a port and a path by not being a number.
+_USER = re.compile(r"(?<=://)(?:[^/?#]*|[^/?#:@\[]*:(?!\d*(?:[/?#]|$))[^@]*)@")
+_QUERY = re.compile(r"[?#].*", re.DOTALL)
+
+
+def is_url(source: str) -> bool:
+    return bool(re.match(r"[a-zA-Z][\w+.:-]+://", source))
+
+
+def public_source(source: str) -> str:
+    """The source without user, password or query: any part of a query may be a token."""
+    if not is_url(source):
+        return source
+    return _QUERY.sub(f"?{HIDDEN}", _USER.sub(f"{HIDDEN}@", source))
+
+
+def stash_credentials(source: str, state: Path) -> str:
+    """Keep a URL's secrets in the git-ignored state folder; return what is safe to commit."""
+    public = public_source(source)
+    if public != source:
+        sources = {**_read_stash(state), public: source}
+        with replacing(state / "credentials.json") as scratch:
+            scratch.unlink(missing_ok=True)
+            scratch.touch(mode=0o600)
+            scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "sources": sources}))
+    return public
+
+
+def restore_credentials(source: str, state: Path | None) -> str:
+    """The URL that `stash_credentials` was given, or that BOXWRIGHT_SOURCE_URL holds."""
+    if HIDDEN not in source:
+        return source
+    from_environment = os.environ.get("BOXWRIGHT_SOURCE_URL", "")
+    if public_source(from_environment) == source:
+        return from_environment
+    if state and (full := _read_stash(state).get(source)):
+        return full
+    raise BoxwrightError(
+        f"This machine does not have the credentials for {public_source(source)}. "
+        "Put the full URL in the environment variable BOXWRIGHT_SOURCE_URL."
+    )
+
+
+def redact(text: str, url: str) -> str:
+    """A library's message, without any URL's secrets or the pieces of this one's."""
+    text = re.sub(r"\w+://[^\s'\"]+", lambda match: public_source(match[0]), text)
+    user, query = _USER.search(url), _QUERY.search(url)
+    pieces = user[0][:-1].split(":", 1) if user else []
+    if query:
+        pieces += [query[0][1:], *re.findall(r"=([^&]{6,})", query[0])]
+    for piece in sorted(filter(None, {*pieces, *map(unquote, pieces)}), key=len, reverse=True):
+        text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(piece)}(?![A-Za-z0-9])", HIDDEN, text)
+    return text
+
+
+def split_user(url: str) -> tuple[str, tuple[str, str] | None]:
+    """The URL without its user and password, and those two if it had them."""
+    match = _USER.search(url)
+    if not match:
+        return url, None
+    user, _, password = match[0][:-1].partition(":")
+    return _USER.sub("", url, count=1), (unquote(user), unquote(password))
+
+
+def _read_stash(state: Path) -> dict[str, str]:
+    path = state / "credentials.json"
+    try:
+        stash = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        raise BoxwrightError(
+            f"{path} is damaged. Delete it and set BOXWRIGHT_SOURCE_URL."
+        ) from None
+    if stash["format_version"] > FORMAT_VERSION:
+        raise BoxwrightError(f"{path} was written by a newer Boxwright. Upgrade to read it.")
+    return stash["sources"]

@@ -1,0 +1,134 @@
+"""CSV: one row a box, with the columns found by name."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+from boxwright.errors import BoxwrightError
+from boxwright_pipelines.datasets.folder import Folder
+from boxwright_pipelines.datasets.formats.tables import attach_tables
+from boxwright_pipelines.datasets.labels import Box, Entry, Labels, class_name, number, stated_size
+from boxwright_pipelines.datasets.split_names import split_in
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 30  # rows
+# Likeliest first, in lower case without punctuation. A bbox or box prefix is allowed.
+_NAMES = {
+    "image": "filepath imagepath imgpath path filename imagename imgname imagefile imagefilename "
+    "file image img imageurl imageid imgid frame id name",
+    "label": "classname labelname categoryname class label category classes labels celltype "
+    "species objectclass objectname object tag type name classid categoryid labelid",
+    "x1": "xmin minx x0 x1 left xtl xleft topleftx x",
+    "y1": "ymin miny y0 y1 top ytl ytop toplefty y",
+    "x2": "xmax maxx x2 x1 right xbr xright bottomrightx",
+    "y2": "ymax maxy y2 y1 bottom ybr ybottom bottomrighty",
+    "cx": "xcenter centerx xcentre centrex cx xc",
+    "cy": "ycenter centery ycentre centrey cy yc",
+    "w": "bboxwidth boxwidth w width",
+    "h": "bboxheight boxheight h height",
+    "image_width": "imagewidth imgwidth width",
+    "image_height": "imageheight imgheight height",
+    "split": "split subset set",
+    "ignored": "iscrowd difficult isgroupof",
+}
+_LAYOUTS = (("x1", "y1", "x2", "y2"), ("cx", "cy", "w", "h"), ("x1", "y1", "w", "h"))
+
+
+@dataclass(frozen=True)
+class _Header:
+    row: int
+    delimiter: str
+    width: int
+    columns: dict[str, int]
+    layout: tuple[str, ...]
+
+
+def read(folder: Folder) -> Labels | None:
+    tables = {}
+    for name in folder.with_suffix(".csv", ".tsv"):
+        text = folder.required_text(name)
+        try:
+            if header := _find_header(name, text):
+                tables[name] = _entries(name, text, header)
+        except csv.Error as error:
+            raise BoxwrightError(
+                f"{name} is not valid CSV ({error}). Look for a stray quote."
+            ) from None
+    return attach_tables(folder, Labels(), tables)
+
+
+def _rows(text: str, delimiter: str) -> "csv.Reader":
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+
+
+def _find_header(name: str, text: str) -> _Header | None:
+    for delimiter in _DELIMITERS:
+        for index, row in enumerate(islice(_rows(text[:65536], delimiter), _HEADER_WITHIN)):
+            titles = [re.sub(r"\((px|pixels)\)|[\W_]", "", cell.lower()) for cell in row]
+            for layout in _LAYOUTS:
+                columns = _columns(titles, layout)
+                if not columns.keys() >= {"image", *layout}:
+                    continue
+                for column in columns.values():
+                    if titles.count(titles[column]) > 1:
+                        raise BoxwrightError(f"{name} has two {row[column]!r} columns. Remove one.")
+                spare = [
+                    row[i] for i, title in enumerate(titles) if title and i not in columns.values()
+                ]
+                if "label" not in columns and spare:
+                    raise BoxwrightError(
+                        f"{name} has no column named class or label. Rename the one that holds "
+                        f"the class ({', '.join(spare)}?), or add one."
+                    )
+                return _Header(index, delimiter, len(row), columns, layout)
+    return None
+
+
+def _columns(titles: list[str], layout: tuple[str, ...]) -> dict[str, int]:
+    """The column of each role that has one. No column serves twice."""
+    free = {title: index for index, title in enumerate(titles)}
+    columns = {}
+    for role in (*layout, "image", "label", "image_width", "image_height", "split", "ignored"):
+        prefixes = ("bbox", "box", "") if role in layout else ("",)
+        names = (prefix + name for prefix in prefixes for name in _NAMES[role].split())
+        if title := next((name for name in names if name in free), None):
+            columns[role] = free.pop(title)
+    return columns
+
+
+def _entries(name: str, text: str, header: _Header) -> list[Entry]:
+    entries: dict[str, Entry] = {}
+    rows = _rows(text, header.delimiter)
+    *_, titles = islice(rows, header.row + 1)
+    for row in rows:
+        cells = {role: row[i].strip() if i < len(row) else "" for role, i in header.columns.items()}
+        if row == titles or not any(cells.values()):
+            continue
+        where = f"{name}, line {rows.line_num}"
+        reference = cells["image"]
+        if not reference:
+            raise BoxwrightError(f"{where} names no image. Fill it in, or remove the row.")
+        if reference not in entries:
+            size = stated_size(cells.get("image_width"), cells.get("image_height"))
+            split = split_in(cells.get("split", ""))
+            entries[reference] = Entry(reference, name, [], split, stated_size=size)
+        try:
+            if any(cell.strip() for cell in row[header.width :]):
+                raise ValueError("more cells than the header has; put quotes around commas")
+            if cells.get("label") or any(cells[role] for role in header.layout):
+                entries[reference].boxes.append(_box(cells, header.layout))
+        except ValueError as error:
+            entries[reference].error = f"{where}: {error}"
+    return list(entries.values())
+
+
+def _box(cells: dict[str, str], layout: tuple[str, ...]) -> Box:
+    x1, y1, x2, y2 = (number(cells[role]) for role in layout)
+    if "cx" in layout:
+        x1, y1 = x1 - x2 / 2, y1 - y2 / 2
+    if "w" in layout:
+        x2, y2 = x1 + x2, y1 + y2
+    ignored = cells.get("ignored", "").lower() in ("1", "1.0", "true", "yes")
+    return Box(class_name(cells.get("label", "object")), x1, y1, x2, y2, ignored)

@@ -1,0 +1,119 @@
+"""What a reader finds: labels as their files state them, before any image is opened."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from boxwright.metadata import Task
+from boxwright_pipelines.datasets.dataset import SPLITS, Split
+from boxwright_pipelines.datasets.problems import Fault, Findings
+
+
+class Box(NamedTuple):
+    label: str
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    ignored: bool = False
+
+
+@dataclass(slots=True)
+class Entry:
+    """One image's labels."""
+
+    image: str
+    origin: str  # the file that holds the labels
+    boxes: list[Box]
+    split: Split | None = None
+    in_fractions: bool = False  # of the image's width and height, rather than in pixels
+    stated_size: tuple[float, float] | None = None
+    error: str | None = None  # why these labels cannot be used, with the file and line
+
+
+@dataclass
+class Labels:
+    """All the labels that a source holds in one format."""
+
+    task: Task = "detect"
+    entries: list[Entry] = field(default_factory=list)
+    ids: dict[str, int] = field(default_factory=dict)  # of the classes that the source declares
+    findings: Findings = field(default_factory=Findings)
+    notes: list[str] = field(default_factory=list)
+    listed: dict[str, Split] = field(default_factory=dict)  # images in the source's split lists
+    refused: set[str] = field(default_factory=set)  # images with labels, but no entry
+    read: Callable[[str], bytes] | None = None  # for images that are not files of their own
+
+
+def whole_image(label: str) -> list[Box]:
+    """A classifier's label, in fractions."""
+    return [Box(class_name(label), 0, 0, 1, 1)]
+
+
+def class_name(text: object) -> str:
+    """A name in one spelling, whichever system typed it."""
+    name = unicodedata.normalize("NFC", " ".join(str("" if text is None else text).split()))
+    if not name:
+        raise ValueError("a box has no class name")
+    return name
+
+
+def number(text: object) -> float:
+    """A finite number, with a decimal point or comma. Raises ValueError with the reason."""
+    try:
+        value = float(text)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        written = str("" if text is None else text).strip()
+        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", written):
+            raise ValueError(
+                f"the comma in {written} may mark decimals or thousands; write it without"
+            ) from None
+        if not re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", written):
+            raise ValueError(f"{written[:40]!r} is not a number") from None
+        value = float(written.replace(",", "."))
+    if not math.isfinite(value):
+        raise ValueError(f"{text} is not a finite number")
+    return value
+
+
+def stated_size(width: object, height: object) -> tuple[float, float] | None:
+    """The image size that a label file gives. Tools often leave it out, or write zeros."""
+    try:
+        size = number(width), number(height)
+    except ValueError:
+        return None
+    return size if min(size) > 0 else None
+
+
+def most_held_out(splits: Sequence[Split | None]) -> Split | None:
+    return max((split for split in splits if split), key=SPLITS.index, default=None)
+
+
+def merge_copies(labels: Labels) -> None:
+    """Leave one entry an image, where several files label it."""
+    by_image: dict[str, list[Entry]] = defaultdict(list)
+    for entry in labels.entries:
+        by_image[entry.image].append(entry)
+    labels.entries = []
+    repeated = 0
+    for image, copies in sorted(by_image.items()):
+        first = next((copy for copy in copies if not copy.error), copies[0])
+        others = [copy for copy in copies if copy is not first and not copy.error]
+        differing = [copy for copy in others if set(copy.boxes) != set(first.boxes)]
+        if differing:
+            labels.findings.add(Fault.CONFLICT, f"{image} ({first.origin}, {differing[0].origin})")
+            labels.refused.add(image)
+            continue
+        if others:
+            repeated += 1
+            splits = [copy.split for copy in copies]
+            first.split = most_held_out(splits)
+            if len(set(splits) - {None}) > 1:
+                labels.findings.add(Fault.TWO_SPLITS, image)
+        labels.entries.append(first)
+    if repeated:
+        labels.notes.append(f"{repeated:,} images have the same labels in two files; counted once.")

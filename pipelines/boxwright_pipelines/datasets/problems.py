@@ -1,0 +1,93 @@
+"""Every kind of fault that is looked for, and what is done about each."""
+
+from collections import defaultdict
+from enum import Enum
+
+from boxwright.errors import BoxwrightError
+from boxwright_pipelines.datasets.dataset import Problem
+
+MAX_EXAMPLES = 10
+
+
+class Fault(Enum):
+    """What is wrong, and the action taken."""
+
+    UNREADABLE_IMAGE = "unreadable images", "left out"
+    UNREADABLE_LABELS = "unusable labels", "left out with their images"
+    NO_IMAGE = "labels without an image", "left out"
+    CONFLICT = (
+        "images labelled differently in two files",
+        "left out; name the stale file in data.exclude",
+    )
+    UNLABELLED = (
+        "images without labels",
+        "left out; data.unlabelled_as_background takes them as background",
+    )
+    TAKEN_AS_BACKGROUND = "images without labels", "taken as background"
+    NO_CLASS_FOLDER = "images outside the class folders", "left out"
+    EMPTY_BOX = "boxes with no area", "dropped"
+    REVERSED_BOX = "boxes with reversed corners", "put in order"
+    OVERSHOOT = "boxes partly out of frame", "clipped"
+    OUT_OF_FRAME = "boxes wholly out of frame", "dropped"
+    REPEATED_BOX = "repeated boxes", "kept once"
+    WRONG_SIZE = "images whose labels state another size", "boxes taken as written"
+    STALE_COPY = "images that another format labels differently", "data.format picks the other"
+    CASE_MERGED = (
+        "class names that differ only in case",
+        "merged; data.case_sensitive_classes keeps them apart",
+    )
+    CASE_KEPT = "class names that differ only in case", "kept apart"
+    UNUSED_CLASS = "classes with no examples", "dropped"
+    TWO_SPLITS = "images listed in two splits", "kept in the held-out one"
+    NO_SPLIT = "images in none of the source's splits", "used for training"
+    LEAK = "identical images across splits", "kept; they flatter the figures"
+    LEAK_REMOVED = "identical images in groups of different splits", "kept in the held-out one"
+    GROUP_LEAK = "groups across the source's own splits", "kept; they flatter the figures"
+    DUPLICATE = "identical images within a split", "kept"
+    MISSING_CLASS = "classes missing from a split", "kept; add examples"
+
+
+_UNUSABLE = (Fault.UNREADABLE_IMAGE, Fault.UNREADABLE_LABELS, Fault.NO_IMAGE, Fault.CONFLICT)
+
+
+class Findings:
+    """Collects faults as they are met."""
+
+    def __init__(self) -> None:
+        self._counts: dict[Fault, int] = defaultdict(int)
+        self._examples: dict[Fault, list[str]] = defaultdict(list)
+
+    def add(self, fault: Fault, example: str) -> None:
+        self._counts[fault] += 1
+        examples = self._examples[fault]
+        if len(examples) < MAX_EXAMPLES and example not in examples:
+            examples.append(example)
+
+    def problems(self) -> tuple[Problem, ...]:
+        return tuple(
+            Problem(fault.value[0], fault.value[1], count, tuple(self._examples[fault]))
+            for fault in Fault
+            if (count := self._counts[fault])
+        )
+
+    @property
+    def unusable(self) -> int:
+        return sum(self._counts[fault] for fault in _UNUSABLE)
+
+    def require_mostly_usable(self, usable: int, max_share: float) -> None:
+        total = usable + self.unusable
+        if not self.unusable or (usable and self.unusable / total <= max_share):
+            return
+        causes = "; ".join(
+            f"{fault.value[0]}: {self._counts[fault]:,}, such as {self._examples[fault][0]}"
+            for fault in _UNUSABLE
+            if self._counts[fault]
+        )
+        remedy = "Put them right"
+        if self._counts[Fault.CONFLICT]:
+            remedy = "Name the stale label file in data.exclude"
+        if usable:
+            remedy += f", or raise data.max_unusable ({max_share:g}) to go on without them"
+        raise BoxwrightError(
+            f"{self.unusable:,} of {total:,} images cannot be used ({causes}).\n{remedy}."
+        )

@@ -1,0 +1,99 @@
+"""Turns boxes as written into boxes fit to train on, and names into classes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxwright_pipelines.datasets.dataset import DECIMALS
+from boxwright_pipelines.datasets.inspection import ImageFacts
+from boxwright_pipelines.datasets.labels import Box, Entry, Labels
+from boxwright_pipelines.datasets.problems import Fault, Findings
+
+MAX_BOXES = 10_000  # an image
+_SLACK = 1.0  # pixels of overshoot that come from rounding or from counting from 1
+
+
+def corners_in_pixels(entry: Entry, image: ImageFacts) -> NDArray[np.float64]:
+    """The entry's boxes as written, (n, 4)."""
+    corners = np.array([box[1:5] for box in entry.boxes], np.float64).reshape(-1, 4)
+    return corners * ([image.width, image.height] * 2) if entry.in_fractions else corners
+
+
+def repair_boxes(entry: Entry, image: ImageFacts, findings: Findings) -> None:
+    """Leave the entry with distinct, ordered boxes in pixels, or else with an error."""
+    if len(entry.boxes) > MAX_BOXES:
+        entry.error = f"{entry.origin}: {len(entry.boxes):,} boxes on {entry.image}; the limit is {MAX_BOXES:,}"
+        return
+    width, height = image.width, image.height
+    kept: dict[tuple[str, float, float, float, float], Box] = {}
+    faults = []
+    written = corners_in_pixels(entry, image).round(DECIMALS).tolist()
+    for box, (x1, y1, x2, y2) in zip(entry.boxes, written, strict=True):
+        if x1 == x2 or y1 == y2:
+            faults.append(Fault.EMPTY_BOX)
+            continue
+        if x1 > x2 or y1 > y2:
+            faults.append(Fault.REVERSED_BOX)
+            x1, y1, x2, y2 = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
+        if x1 >= width or y1 >= height or x2 <= 0 or y2 <= 0:
+            faults.append(Fault.OUT_OF_FRAME)
+            continue
+        if x1 <= 0 or y1 <= 0 or x2 > width or y2 > height:
+            if max(-x1, -y1, x2 - width, y2 - height) >= _SLACK:
+                faults.append(Fault.OVERSHOOT)
+            x1, y1, x2, y2 = max(0.0, x1), max(0.0, y1), min(x2, width), min(y2, height)
+        key = box.label, x1, y1, x2, y2
+        if key in kept:
+            faults.append(Fault.REPEATED_BOX)
+        kept[key] = Box(*key, box.ignored and kept.get(key, box).ignored)
+
+    stated = entry.stated_size
+    if stated and stated != (width, height) and not entry.in_fractions:
+        if Fault.OVERSHOOT in faults or Fault.OUT_OF_FRAME in faults:
+            entry.error = (
+                f"{entry.origin}: drawn on {stated[0]:g} x {stated[1]:g} pixels, but {entry.image} "
+                f"shows as {width} x {height}; it was turned or resized since"
+            )
+            return
+        faults.append(Fault.WRONG_SIZE)
+    if entry.boxes and not kept:  # something is there, so the image is no background
+        entry.error = f"{entry.origin}: no box on {entry.image} has an area within the frame"
+        return
+    for fault in faults:
+        findings.add(fault, entry.image)
+    entry.boxes, entry.in_fractions = sorted(kept.values()), False
+
+
+def merge_spellings(labels: Labels, case_sensitive: bool) -> None:
+    """Give names that differ only in case their commonest spelling."""
+    counts = Counter(box.label for entry in labels.entries for box in entry.boxes)
+    spellings = defaultdict(list)
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        spellings[name.casefold()].append(name)
+    renamed = {}
+    for first, *others in spellings.values():
+        if others and (case_sensitive or len(first) == 1):  # as in text, or chess pieces
+            labels.findings.add(Fault.CASE_KEPT, " / ".join([first, *others]))
+        elif others:
+            labels.findings.add(Fault.CASE_MERGED, " / ".join([first, *others]))
+            renamed.update(dict.fromkeys(others, first))
+    for entry in labels.entries if renamed else ():
+        entry.boxes = [Box(renamed.get(box.label, box.label), *box[1:]) for box in entry.boxes]
+    labels.ids = {name: index for name, index in labels.ids.items() if name not in renamed}
+
+
+def list_classes(entries: Sequence[Entry], labels: Labels) -> dict[str, int]:
+    """The classes in use, by name with numbers in order, and the source's own id for each."""
+    used = {box.label for entry in entries for box in entry.boxes}
+    for name in sorted(labels.ids.keys() - used):
+        labels.findings.add(Fault.UNUSED_CLASS, name)
+    names = sorted(
+        used, key=lambda name: (re.sub(r"\d+", lambda m: m[0].zfill(20), name.casefold()), name)
+    )
+    ids = {name: labels.ids.get(name, int(name) if name.isdecimal() else -1) for name in names}
+    if -1 in ids.values() or len(set(ids.values())) < len(ids):
+        return {name: index for index, name in enumerate(names, 1)}
+    return ids
