@@ -39,7 +39,7 @@ def figures(
     }
     by_class = {
         classes[c]: ClassFigures(float(value), int(counts[c]))
-        for c, value in zip(present, recall, strict=True)
+        for c, value in zip(present.tolist(), recall, strict=True)
     }
     return Figures("accuracy", summary, by_class)
 

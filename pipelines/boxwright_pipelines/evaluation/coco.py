@@ -53,7 +53,11 @@ def coco_figures(
     return Figures(
         "map",
         {name: float(value) for name, value in stats if value >= 0},
-        {classes[c]: ClassFigures(float(ap[c]), int(counts[c])) for c in np.flatnonzero(counts)},
+        {
+            name: ClassFigures(float(ap[c]), int(counts[c]))
+            for c, name in enumerate(classes)
+            if counts[c]
+        },
     )
 
 

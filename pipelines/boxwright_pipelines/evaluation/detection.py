@@ -104,11 +104,10 @@ def resampler(
     capped = [coco.within_cap(answer) for answer in answers]
     matches = coco.match(len(classes), samples, capped, coco.IOU_THRESHOLDS)
     counts = coco.object_counts(len(classes), samples).astype(np.float32)
-    by_class = {
-        c: (matches.images[order], matches.found[:, order] >= 0, matches.ignored[:, order])
-        for c in np.flatnonzero(counts.any(axis=0))
-        for order in [matches.ranked(c)]
-    }
+    by_class = {}
+    for c in np.flatnonzero(counts.any(axis=0)).tolist():
+        order = matches.ranked(c)
+        by_class[c] = matches.images[order], matches.found[:, order] >= 0, matches.ignored[:, order]
 
     def mean_ap(weights: NDArray[np.float32]) -> NDArray[np.floating]:
         objects = weights @ counts

@@ -49,7 +49,8 @@ class Confusion:
 class Example:
     name: str
     digest: str
-    outcomes: tuple[Outcome, ...]  # mistakes first, the surest at the front
+    outcomes: tuple[Outcome, ...]  # mistakes first, the surest at the front; may be cut short
+    tally: dict[str, int]  # of all the image's outcomes, by kind
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,8 @@ def _examples(
     def example(i: int) -> Example:
         outcomes = sorted(by_image[i], key=lambda o: (o.right, -o.score))[:MAX_OUTCOMES_AN_IMAGE]
         short = tuple(replace(o, score=round(o.score, DIGITS)) for o in outcomes)
-        return Example(samples[i].name, samples[i].digest, short)
+        tally: dict[str, int] = dict(Counter(o.kind for o in by_image[i]))
+        return Example(samples[i].name, samples[i].digest, short, tally)
 
     return (
         tuple(map(example, faulty[:WORST_IMAGES])),

@@ -2,7 +2,6 @@
 
 import base64
 import io
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -31,10 +30,7 @@ class Picture:
     width: int
     height: int
     marks: list[Mark]  # mistakes first
-
-    @property
-    def tally(self) -> Counter[str]:
-        return Counter(mark.kind for mark in self.marks)
+    tally: dict[str, int]
 
 
 def pictures(examples: Sequence[Example], dataset: Dataset, words: Wording) -> list[Picture]:
@@ -59,7 +55,7 @@ def _picture(example: Example, sample: Sample, dataset: Dataset, words: Wording)
     marks = [mark(o.kind, _text(o, dataset.classes), o.box) for o in example.outcomes]
     ignored = sample.boxes[sample.ignored].tolist()
     marks += [mark("ignored", "crowd or difficult: not scored", box) for box in ignored]
-    return Picture(sample.name, jpeg_url(jpeg.getvalue()), width, height, marks)
+    return Picture(sample.name, jpeg_url(jpeg.getvalue()), width, height, marks, example.tally)
 
 
 def _text(outcome: Outcome, classes: Sequence[str]) -> str:

@@ -31,8 +31,7 @@ WORDINGS: dict[Task, Wording] = {
         by_class="Precision and recall are those of predict's default output: at IoU 0.5 and at "
         "the thresholds, which were chosen on the validation split and travel in the model file.",
         curves="At IoU 0.5, as the score threshold falls.",
-        confusion="At the thresholds and IoU 0.5. The last column holds the misses, and the last "
-        "row the false alarms.",
+        confusion="At the thresholds and IoU 0.5. A detection with no label is a false alarm.",
         no_label="(no label)",
         no_prediction="(missed)",
         worst="The images with the most mistakes. Point at a box for its class and score.",
@@ -58,6 +57,6 @@ WORDINGS: dict[Task, Wording] = {
         no_prediction="(another class)",
         worst="The wrong answers of which the model was surest.",
         legend={},
-        picture_size=280,
+        picture_size=320,
     ),
 }

@@ -81,6 +81,12 @@ def test_a_model_that_guesses_casts_doubt_on_no_label():
     assert review("classify", CLASSES, samples, answers, ()).suspect_count == 0
 
 
+def test_an_example_counts_the_mistakes_that_it_has_no_room_for():
+    result = review("detect", ["a"], [labelled(*[(0, *LEFT)] * 500)], [detected()], [0.5])
+    assert len(result.worst[0].outcomes) < 500
+    assert result.worst[0].tally == {"missed": 500}
+
+
 def test_examples_are_few_however_many_mistakes_there_are():
     samples, answers = classified([(0, 0)] * 500 + [(1, 0)] * 50)
     result = review("classify", CLASSES, samples, answers, ())
