@@ -16,6 +16,7 @@ HIDDEN = "***"
 # as S3 keys have, is told from a port and a path by not being a number.
 _USER = re.compile(r"(?<=://)(?:[^/?#]*|[^/?#:@\[]*:(?!\d*(?:[/?#]|$))[^@]*)@")
 _QUERY = re.compile(r"[?#].*", re.DOTALL)
+_HARMLESS_QUERY = re.compile(r"\?((dl|raw|download)=(0|1|true|false)&?)+")
 
 
 def is_url(source: str) -> bool:
@@ -26,7 +27,10 @@ def public_source(source: str) -> str:
     """The source without user, password or query: any part of a query may be a token."""
     if not is_url(source):
         return source
-    return _QUERY.sub(f"?{HIDDEN}", _USER.sub(f"{HIDDEN}@", source))
+    return _QUERY.sub(
+        lambda query: query[0] if _HARMLESS_QUERY.fullmatch(query[0]) else f"?{HIDDEN}",
+        _USER.sub(f"{HIDDEN}@", source),
+    )
 
 
 def stash_credentials(source: str, state: Path) -> str:

@@ -1,16 +1,31 @@
-"""A hash of the source's content, for the `plan` stage."""
+"""A hash of the source's content. `plan` asks on every run, so nothing heavy is imported here."""
 
 import hashlib
 import json
 from pathlib import Path
 
-from boxwright_pipelines.datasets.listing import content_hashes, list_files
+from boxwright_pipelines.datasets.credentials import restore_credentials
+from boxwright_pipelines.datasets.known import KNOWN_NAMES
+from boxwright_pipelines.datasets.listing import content_hashes, list_files, stamp_of
+from boxwright_pipelines.datasets.remote import list_remote, version_of
 from boxwright_pipelines.datasets.settings import DataParams
+from boxwright_pipelines.datasets.sources import as_mistake, local_copy, local_path
 
 
-def fingerprint(params: DataParams, state: Path | None) -> str:
-    if params.source == "demo":
-        return "demo"
-    root = Path(params.source).expanduser()
-    hashes = content_hashes(root, list_files(root, params.exclude), state)
-    return hashlib.sha256(json.dumps(hashes, sort_keys=True).encode()).hexdigest()
+def fingerprint(params: DataParams, state: Path) -> str:
+    """Changes when the source's content does, and not when it is moved, copied or touched."""
+    if params.source in KNOWN_NAMES:
+        return params.source  # the code generates it or pins its checksum
+    path = local_path(params)
+    with as_mistake(params.source):
+        if path is None:
+            if params.checksum:
+                return params.checksum
+            url = restore_credentials(params.source, state)
+            if version := version_of(list_remote(url, params.exclude)):
+                return version
+            path = local_copy(url, params, state)
+        if path.is_dir():
+            hashes = content_hashes(path, list_files(path, params.exclude), state)
+            return hashlib.sha256(json.dumps(hashes, sort_keys=True).encode()).hexdigest()
+        return content_hashes(path.parent, {path.name: stamp_of(path)}, state)[path.name]

@@ -103,3 +103,13 @@ def content_hashes(root: Path, files: Mapping[str, Stamp], state: Path | None) -
     }
     write_cache(state, "hashes", str(root.resolve()), lasting)
     return hashes
+
+
+def verify_checksum(path: Path, checksum: str | None, shown: str) -> None:
+    """`checksum` is ALGORITHM:HEX; `shown` names the file in the message."""
+    algorithm, _, expected = (checksum or "").partition(":")
+    if checksum and (actual := hash_file(path, algorithm)) != expected:
+        raise BoxwrightError(
+            f"{shown} has the checksum {algorithm}:{actual}, not {checksum}.\n"
+            "It is damaged or has changed; if the change is meant, update data.checksum."
+        )

@@ -102,7 +102,7 @@ def reconcile(found: Mapping[str, Labels], images: Mapping[str, ImageFacts]) -> 
 
 def name_files(labels: Labels) -> str:
     """The files that labels came from, in a few words."""
-    files = sorted({entry.origin for entry in labels.entries})
+    files = labels.files or sorted({entry.origin for entry in labels.entries})
     if len(files) <= 4:
         return ", ".join(files)
     patterns = sorted({f"{dirname(file) or '.'}/*{splitext(file)[1]}" for file in files})

@@ -1,9 +1,171 @@
 """Turns any source into a folder on this machine."""
 
+import atexit
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from posixpath import basename
+from urllib.parse import unquote
 
+from boxwright.errors import BoxwrightError
+from boxwright.progress import track
+from boxwright_pipelines.datasets.archives import is_archive, unpack
+from boxwright_pipelines.datasets.cache import read_cache, write_cache
+from boxwright_pipelines.datasets.credentials import is_url, public_source, restore_credentials
+from boxwright_pipelines.datasets.known import DEMO, KNOWN, KNOWN_NAMES, Download
+from boxwright_pipelines.datasets.listing import hash_file, list_files, verify_checksum
+from boxwright_pipelines.datasets.remote import RemoteFile, download, list_remote, version_of
 from boxwright_pipelines.datasets.settings import DataParams
+
+_PARALLEL_DOWNLOADS = 8
 
 
 def fetch(params: DataParams, state: Path | None) -> Path:
-    return Path(params.source).expanduser()
+    """The folder that holds the source's files. Without `state`, it lasts until the process ends."""
+    path = local_path(params)
+    if path and path.is_dir():
+        return path
+    url = restore_credentials(params.source, state)
+    if state is None:
+        state = Path(tempfile.mkdtemp(prefix="boxwright-"))
+        atexit.register(shutil.rmtree, state, ignore_errors=True)
+    with as_mistake(params.source):
+        if params.source == DEMO:
+            return _demo(state)
+        if downloads := KNOWN.get(params.source):
+            return _built(state / "data" / "source", repr(downloads), partial(_known, downloads))
+        shown = public_source(params.source)
+        if path:
+            verify_checksum(path, params.checksum, shown)
+        else:
+            path = local_copy(url, params, state)
+        if path.is_dir():
+            return path
+        if not is_archive(path):
+            raise BoxwrightError(
+                f"{shown} is not a zip or tar. Give the folder or archive that holds both the "
+                "images and their labels."
+            )
+        key = params.checksum or hash_file(path)
+        return _built(state / "data" / "source", key, lambda folder: unpack(path, folder, shown))
+
+
+def local_path(params: DataParams) -> Path | None:
+    """The file or folder that the source names; None for a URL or a known name.
+
+    A known name is always the known dataset, whatever the working directory holds.
+    """
+    source = params.source
+    if source.startswith("file://"):
+        source = unquote(source.removeprefix("file://"))
+    elif source in KNOWN_NAMES or is_url(source):
+        return None
+    with as_mistake(source):
+        path = Path(source).expanduser()
+        if not path.exists():
+            raise BoxwrightError(
+                f"The source {source} does not exist. Give a folder, an archive, a URL, or one of "
+                f"{', '.join(KNOWN_NAMES)}."
+            )
+    if path.is_dir():
+        _refuse_checksum(params)
+    return path
+
+
+def local_copy(url: str, params: DataParams, state: Path) -> Path:
+    """An up-to-date copy of a remote file or folder. Only what has changed is downloaded."""
+    slot = state / "data" / "download"
+    if params.checksum and (pinned := _place(slot, params.checksum)).exists():
+        return pinned / "file"
+    files = list_remote(url, params.exclude)
+    if len(files) != 1 or files[0].name:
+        _refuse_checksum(params)
+        return _mirror(url, files, state)
+    version = version_of(files)
+    if not version and not params.checksum:
+        shutil.rmtree(slot, ignore_errors=True)  # nothing says that the last copy is current
+    key = params.checksum or f"{url} {version}"
+    return (
+        _built(slot, key, lambda to: download(url, files[0], to / "file", params.checksum)) / "file"
+    )
+
+
+@contextmanager
+def as_mistake(source: str) -> Iterator[None]:
+    """A full disk or a missing permission is the user's to put right."""
+    try:
+        yield
+    except OSError as error:
+        where = error.filename or public_source(source)
+        raise BoxwrightError(f"{where}: {error.strerror}. Put that right and run again.") from None
+
+
+def _refuse_checksum(params: DataParams) -> None:
+    if params.checksum:
+        raise BoxwrightError(
+            "data.checksum is for an archive, but the source is a folder. Unset it."
+        )
+
+
+def _place(slot: Path, key: str) -> Path:
+    return slot / hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
+def _built(slot: Path, key: str, build: Callable[[Path], None]) -> Path:
+    """The folder that `build` fills for `key`: whole or absent, and the only one kept in `slot`."""
+    folder = _place(slot, key)
+    if not folder.exists():
+        shutil.rmtree(slot, ignore_errors=True)
+        scratch = slot / "unfinished"
+        scratch.mkdir(parents=True)
+        try:
+            build(scratch)
+            scratch.rename(folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    return folder
+
+
+def _demo(state: Path) -> Path:
+    from boxwright_pipelines.datasets import demo, demo_art
+
+    code = " ".join(hash_file(Path(str(module.__file__))) for module in (demo, demo_art))
+    return _built(state / "data" / "source", code, demo.write_demo)
+
+
+def _known(downloads: tuple[Download, ...], folder: Path) -> None:
+    for known in downloads:
+        target = folder / basename(known.url)
+        download(known.url, list_remote(known.url, [])[0], target, known.checksum)
+        if is_archive(target):
+            unpack(target, folder, known.url)
+            target.unlink()
+
+
+def _mirror(url: str, files: list[RemoteFile], state: Path) -> Path:
+    folder = _built(state / "data" / "download", public_source(url), lambda _: None)
+    wanted = {file.name: file.version and f"{file.size} {file.version}" for file in files}
+    versions = read_cache(state, "mirror", folder.name)
+    current = {}
+    for name in list_files(folder):
+        if wanted.get(name) and wanted[name] == versions.get(name):
+            current[name] = wanted[name]
+        else:
+            (folder / name).unlink()
+    missing = [file for file in files if file.name not in current]
+
+    def get(file: RemoteFile) -> None:
+        download(url, file, folder / file.name, quiet=True)
+        current[file.name] = wanted[file.name]
+
+    try:
+        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+            list(track(pool.map(get, missing), f"Downloading {public_source(url)}", len(missing)))
+    finally:  # so that an interrupted download goes on where it stopped
+        write_cache(state, "mirror", folder.name, current)
+    return folder

@@ -14,6 +14,7 @@ def attach_tables(
     """Add each file's entries to `labels`."""
     if not tables:
         return None
+    labels.files = sorted(tables)
     covered: dict[str, list[Entry]] = {}
     for name, entries in tables.items():
         start = len(labels.entries)
