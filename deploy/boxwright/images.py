@@ -33,6 +33,11 @@ _TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels; scale it down or cu
 # size for an input of 320 x 256. The filter that follows then has a quarter of the pixels to read.
 _LEAST_SHARE_OF_TARGET = 0.9
 
+# glibc hands freed image buffers back to the kernel, and faulting them in again adds half to the
+# cost of fitting a photo. Once it has seen one block this large freed, it keeps the smaller ones
+# (mallopt(3), "dynamic mmap threshold"). The block is never touched, so it costs nothing.
+np.empty(8 << 20, np.uint8)
+
 # What makes an image upright, by EXIF orientation.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,

@@ -85,7 +85,7 @@ def read_list(list_file: Path) -> Iterator[str]:
     try:
         with list_file.open(encoding="utf-8-sig") as lines:
             for number, line in enumerate(lines, 1):
-                text = line.strip()
+                text = os.fsdecode(line.strip().encode())  # the same file in any locale
                 if text[:1] == text[-1:] == '"':  # as Windows copies a path
                     text = text[1:-1]
                 if not text:
