@@ -25,6 +25,12 @@ def evaluate(
             "was trained on exactly this data; otherwise all."
         ),
     ] = Images.auto,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="How to read the source, such as data.format=coco."
+        ),
+    ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
 ) -> None:
     """Score a model on labelled images: JSON on standard output, a table on standard error."""
@@ -34,8 +40,12 @@ def evaluate(
     from boxwright_pipelines.datasets.loading import read_source
     from boxwright_pipelines.datasets.settings import DataParams
     from boxwright_pipelines.evaluation.standalone import evaluate_source
+    from boxwright_pipelines.params import Params, apply_settings
 
+    if not source:
+        raise typer.BadParameter("it is empty", param_hint="SOURCE")
+    params = apply_settings(Params(data=DataParams(source=source)), settings or ())
     predictor = load(model, device)
-    evaluation = evaluate_source(predictor, read_source(DataParams(source=source)), split.value)
+    evaluation = evaluate_source(predictor, read_source(params.data), split.value)
     evaluation.print_table()
     print(json.dumps(evaluation.as_json(), indent=2))

@@ -15,7 +15,7 @@ SEED = 0
 # Many images give a narrow interval, whose ends fewer resamples place as closely.
 DRAW_BUDGET = 500_000  # images drawn, over all resamples
 MIN_RESAMPLES, MAX_RESAMPLES = 200, 1000
-RESAMPLES_AT_ONCE = 25  # bounds the memory
+DRAWS_AT_ONCE = 100_000  # bounds the memory
 
 
 def difference_interval(
@@ -49,11 +49,9 @@ def _resampled(
     headlines = SCORERS[task].resampler(classes, samples, answers)
     random, size = np.random.default_rng(SEED), len(samples)
     resamples = min(max(DRAW_BUDGET // size, MIN_RESAMPLES), MAX_RESAMPLES)
-    batches = (
-        random.multinomial(size, np.full(size, 1 / size), RESAMPLES_AT_ONCE).astype(np.float32)
-        for _ in range(resamples // RESAMPLES_AT_ONCE)
-    )
-    return np.concatenate([headlines(weights) for weights in batches])
+    weights = random.multinomial(size, np.full(size, 1 / size), resamples).astype(np.float32)
+    batches = np.array_split(weights, min(weights.size // DRAWS_AT_ONCE + 1, resamples))
+    return np.concatenate([headlines(batch) for batch in batches])
 
 
 def _interval(values: NDArray[np.floating]) -> tuple[float, float]:

@@ -135,6 +135,8 @@ def _weighted_ap(
     for is_right, is_ignored in zip(right, ignored, strict=True):
         # Precision peaks only at a right detection, so the curve is read only there.
         hits, skips = np.flatnonzero(is_right), np.flatnonzero(is_ignored)
+        if not len(hits):
+            continue
         found = weights.take(hits, axis=1).cumsum(axis=1)
         counted = claims.take(hits, axis=1)
         if len(skips):

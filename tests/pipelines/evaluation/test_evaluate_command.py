@@ -61,6 +61,12 @@ def test_a_models_own_training_images_are_left_out_unless_asked_for(tmp_path, un
     assert "was trained on images among these" in table
 
 
+def test_data_parameters_say_how_the_source_is_read(tmp_path, unsplit, run):
+    model = write_classifier(tmp_path / "model.onnx")
+    result, _ = run(model, unsplit, settings=["data.exclude=[1?.png]"])
+    assert result["images"] == 20
+
+
 def test_a_detector_is_scored_at_the_thresholds_in_its_file(tmp_path, run):
     (tmp_path / "data").mkdir()
     picture(red=BOX).save(tmp_path / "data/sure.png")
