@@ -57,6 +57,7 @@ class Provenance(Record):
     model: str
     classes: tuple[str, ...]
     figures: dict[str, float]  # on the test split of its own day
+    source: str  # without its credentials; empty where the dataset was pulled, not read
     data_hash: str
     code_hash: str
     boxwright_version: str
@@ -126,6 +127,10 @@ class Index(_Versioned):
                 "To choose another, run: boxwright rollback N"
             )
         return self.get(earlier[-1])
+
+    def rolled_back_to(self, release: Release) -> "Index":
+        switch = Switch(number=release.number, cause="rollback")
+        return self.model_copy(update={"history": (*self.history, switch)})
 
     def continues(self, other: "Index") -> bool:
         """Whether all that happened in `other` happened here too."""

@@ -130,11 +130,6 @@ class Store:
         held = (*index.held, decision)[-HELD_REMEMBERED:]
         self._write_index(index.model_copy(update={"held": held}))
 
-    def roll_back(self, release: Release) -> None:
-        index = self.read()
-        history = (*index.history, Switch(number=release.number, cause="rollback"))
-        self.commit(index.model_copy(update={"history": history}))
-
     def commit(self, index: Index) -> None:
         """Make `index` the index, and its live release current.onnx."""
         if index.live is None:

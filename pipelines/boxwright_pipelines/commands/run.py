@@ -1,0 +1,80 @@
+"""`boxwright run` and `boxwright schedule`."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+
+def run(
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force", help="Release without comparing with the live model. Floors still apply."
+        ),
+    ] = False,
+) -> None:
+    """Bring the project up to date as a Prefect flow, and release the model if that is safe.
+
+    A model that is held back is a normal outcome, with exit status 0.
+    """
+    from boxwright.progress import say
+    from boxwright_pipelines.params import load_params
+    from boxwright_pipelines.project import Project
+
+    project = Project.find()
+    load_params(project.params)
+    _unwind_on_sigterm()
+
+    from boxwright_pipelines.flows.server import server_for_run
+
+    with server_for_run(project) as wait_until_up:
+        # The server starts while these are imported.
+        from boxwright_pipelines.flows.retrain import run_once
+
+        wait_until_up()
+        run_once(project, force)
+    if (current := project.releases / "current.onnx").exists():
+        say(f"The live model: {os.path.relpath(current)}")
+    say(f"The report: {os.path.relpath(project.report)}")
+
+
+def schedule(
+    cron: Annotated[
+        str, typer.Option(help='When to run, such as "0 2 * * *" for every night at two.')
+    ],
+    timezone: Annotated[
+        str | None, typer.Option(help="Such as Europe/Berlin. This machine's by default.")
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help="Of the project's own server. 4200 if that is free."),
+    ] = None,
+) -> None:
+    """Do `boxwright run` on a schedule, until stopped.
+
+    It uses the Prefect server at PREFECT_API_URL if that is set, and else starts one on loopback.
+    """
+    from boxwright.progress import say
+    from boxwright_pipelines.params import load_params
+    from boxwright_pipelines.project import Project
+
+    project = Project.find()
+    load_params(project.params)
+    _unwind_on_sigterm()
+
+    from boxwright_pipelines.flows.schedule import deployment_name, parse_schedule, serve
+    from boxwright_pipelines.flows.server import server_for_schedule
+
+    when = parse_schedule(cron, timezone)
+    with server_for_schedule(project, port) as ui:
+        say(f"Prefect's UI: {ui}")
+        say(f'Serving {deployment_name(project)} at "{cron}" ({when.timezone}). Ctrl-C stops it.')
+        serve(project, when)
+
+
+def _unwind_on_sigterm() -> None:
+    """By default SIGTERM ends Python on the spot, before the server has saved the run's state."""
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
