@@ -7,6 +7,14 @@ import torch
 from torch import Tensor
 
 
+def anchor_shapes(sizes: Sequence[float], ratios: Sequence[float]) -> list[tuple[float, float]]:
+    """A cell's (size, ratio) pairs: each size at the first ratio, then the first at the others."""
+    for name, values in (("sizes", sizes), ("ratios", ratios)):
+        if len(values) == 0 or not all(0 < value < math.inf for value in values):
+            raise ValueError(f"{name} must be one or more positive numbers, not {list(values)}")
+    return [(size, ratios[0]) for size in sizes] + [(sizes[0], ratio) for ratio in ratios[1:]]
+
+
 def grid_anchors(
     height: int,
     width: int,
@@ -16,17 +24,12 @@ def grid_anchors(
 ) -> Tensor:
     """The (height x width x K, 4) float32 anchors of a grid, not clipped.
 
-    Each cell has K = len(sizes) + len(ratios) - 1 anchors about its centre: every size at the
-    first ratio, then the first size at the other ratios. Cells come row by row. A size is a
-    fraction of the image's height, and a ratio is width over height where cells are square.
+    Cells come row by row, each with the K `anchor_shapes` about its centre. A size is a fraction
+    of the image's height, and a ratio is width over height where cells are square.
     """
     if height < 1 or width < 1:
         raise ValueError(f"the grid must have at least one cell, not {height} x {width}")
-    for name, values in (("sizes", sizes), ("ratios", ratios)):
-        if len(values) == 0 or not all(0 < value < math.inf for value in values):
-            raise ValueError(f"{name} must be one or more positive numbers, not {list(values)}")
-
-    shapes = [(size, ratios[0]) for size in sizes] + [(sizes[0], ratio) for ratio in ratios[1:]]
+    shapes = anchor_shapes(sizes, ratios)
     halves = [(s * math.sqrt(r) * height / width / 2, s / math.sqrt(r) / 2) for s, r in shapes]
     rows = (torch.arange(height, dtype=torch.float32, device=device) + 0.5) / height
     columns = (torch.arange(width, dtype=torch.float32, device=device) + 0.5) / width

@@ -49,9 +49,8 @@ def select_detections(
 
     anchors, labels, scores = _best_pairs(scores, max_candidates)
     boxes = _rows(boxes, anchors)
-    kept, count = suppress_sorted(
-        boxes, labels, scores > score_threshold, iou_threshold, max_detections
-    )
+    lengths = (scores > score_threshold).sum(dim=1)
+    kept, count = suppress_sorted(boxes, labels, lengths, iou_threshold, max_detections)
     unused = torch.arange(max_detections, device=count.device) >= count[:, None]
     return Detections(
         _rows(boxes, kept).masked_fill(unused[..., None], 0),
@@ -66,7 +65,7 @@ def _best_pairs(scores: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     scores = scores.nan_to_num(-math.inf, math.inf, -math.inf)
     _, anchor_count, class_count = scores.shape
     shortlist = None
-    if class_count > 1 and anchor_count > 2 * count:
+    if class_count > 4 and anchor_count > 2 * count:  # below these, a shortlist saves no time
         # The best pairs all belong to the `count` anchors with the best single scores.
         shortlist = stable_top(scores.amax(dim=2), count).sort(dim=1).values
         scores = _rows(scores, shortlist)

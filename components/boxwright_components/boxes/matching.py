@@ -8,6 +8,9 @@ from boxwright_components.boxes.inputs import check_fraction, check_shape, widen
 from boxwright_components.boxes.iou import planar_iou, planes
 
 MIN_IOU = 1e-6  # as in MXNet, a box claims no anchor that it overlaps by less than this
+MAX_KERNEL_BOXES = 4096  # the kernel keeps an image's boxes in one program's registers
+# IoUs that the torch version holds at a time: what fits a CPU's cache, or keeps a GPU busy.
+CPU_TILE, GPU_TILE = 2**18, 2**24
 
 
 @torch.no_grad()
@@ -34,7 +37,7 @@ def match_anchors(
     if boxes.numel() == 0 or len(anchors) == 0:
         return boxes.new_full((len(boxes), len(anchors)), -1, dtype=torch.int64)
 
-    if kernels.usable(anchors, boxes):
+    if kernels.usable(anchors, boxes) and boxes.shape[1] <= MAX_KERNEL_BOXES:
         from boxwright_components.boxes.kernels.matching import match
 
         return match(anchors, boxes, iou_threshold, MIN_IOU)
@@ -47,25 +50,31 @@ def match_anchors(
 def _maxima(anchors: Tensor, boxes: Tensor, iou_threshold: float) -> tuple[Tensor, Tensor, Tensor]:
     """Each anchor's best box over the threshold or -1; each box's best IoU, and with what anchor.
 
-    Goes through the label rows, the same row of all images at a time, and keeps only the maxima.
+    Goes through the label rows, a few of every image at a time, and keeps only the maxima.
     """
     _, batch, rows = boxes.shape
-    used = ((boxes[2] > boxes[0]) * torch.arange(1, rows + 1, device=boxes.device)).amax(dim=1)
+    numbers = torch.arange(1, rows + 1, device=boxes.device)
     # With the fullest images first, the CPU can leave out those that have only padding left.
-    used, order = used.sort(descending=True)
+    used, order = ((boxes[2] > boxes[0]) * numbers).amax(dim=1).sort(descending=True)
+    ends = used.tolist() if boxes.is_cpu else [rows] * batch
     boxes = boxes[:, order]
     anchor_iou = torch.full_like(anchors[0] + boxes[0, :, :1], iou_threshold)
     anchor_box = torch.zeros_like(anchor_iou)  # counted from 1
-    box_iou = anchor_iou.new_zeros(batch, rows)
-    box_anchor = order.new_zeros(batch, rows)
-    for row in range(int(used[0]) if boxes.is_cpu else rows):
-        busy = slice(int((used > row).sum()) if boxes.is_cpu else batch)
-        iou = planar_iou(boxes[:, busy, row, None], anchors)
-        box_iou[busy, row], box_anchor[busy, row] = _row_maxima(iou)
-        # Floats throughout: on the CPU, `where` and boolean results are several times slower.
-        improved = torch.gt(iou, anchor_iou[busy], out=torch.empty_like(iou))
-        anchor_box[busy].clamp_min_(improved.mul_(row + 1))
-        anchor_iou[busy].clamp_min_(iou)
+    box_iou, box_anchor = anchor_iou.new_zeros(batch, rows), order.new_zeros(batch, rows)
+    countdown = (rows - numbers + 1).to(anchor_iou.dtype)[:, None]
+    tile = CPU_TILE if boxes.is_cpu else GPU_TILE
+    start = 0
+    while busy := sum(end > start for end in ends):
+        part = slice(start, min(ends[0], start + max(1, tile // anchor_iou[:busy].numel())))
+        iou = planar_iou(boxes[:, :busy, part, None], anchors)
+        box_iou[:busy, part], box_anchor[:busy, part] = _row_maxima(iou)
+        # An argmax over the boxes in floats alone: on the CPU, `max`, `where` and boolean results
+        # are all several times slower.
+        best = iou.amax(dim=1)
+        number = rows + 1 - iou.eq_(best[:, None]).mul_(countdown[part]).amax(dim=1)
+        anchor_box[:busy].clamp_min_(number.mul_(best.clone().gt_(anchor_iou[:busy])))
+        anchor_iou[:busy].clamp_min_(best)
+        start = part.stop
     back = order.argsort()
     return anchor_box[back].long().sub_(1), box_iou[back], box_anchor[back]
 
@@ -82,6 +91,8 @@ def _claim_anchors(
     spare = anchors.shape[1]  # a column for the writes of boxes that claim nothing this round
     owners = matches.new_full((batch, spare + 1), -1)
     numbers = torch.arange(rows, device=boxes.device).expand(batch, rows)
+    tile = CPU_TILE if boxes.is_cpu else GPU_TILE
+    every_box = torch.arange(batch * rows, device=boxes.device)
     waiting = best_iou > MIN_IOU
     for _ in range(rows):
         suitors = planar_iou(anchors[:, best_anchor, None], (boxes * waiting)[:, :, None])
@@ -91,17 +102,13 @@ def _claim_anchors(
         if boxes.is_cpu and not waiting.any():
             break
         outbid = waiting & (owners.gather(1, best_anchor) >= 0)
-        stale = outbid.flatten().nonzero()[:, 0] if boxes.is_cpu else _everything(outbid)
-        for part in stale.split(batch) if len(stale) else ():
+        stale = every_box[outbid.flatten()] if boxes.is_cpu else every_box
+        for part in stale.split(max(1, tile // spare)) if len(stale) else ():
             iou = planar_iou(boxes.flatten(1)[:, part, None], anchors)
             iou.masked_fill_(owners[part // rows, :spare] >= 0, 0)
             best_iou.view(-1)[part], best_anchor.view(-1)[part] = _row_maxima(iou)
         waiting &= best_iou > MIN_IOU
     matches.copy_(torch.where(owners[:, :spare] >= 0, owners[:, :spare], matches))
-
-
-def _everything(flags: Tensor) -> Tensor:
-    return torch.arange(flags.numel(), device=flags.device)
 
 
 def _row_maxima(iou: Tensor) -> tuple[Tensor, Tensor]:

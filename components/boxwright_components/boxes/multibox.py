@@ -113,7 +113,7 @@ def multibox_detection(
     boxes = decode_offsets(offsets, anchors[0, order]).clamp(0, 1)
 
     valid = scores >= score_threshold
-    kept, _ = suppress_sorted(boxes, labels, valid, nms_threshold, order.shape[1])
+    kept, _ = suppress_sorted(boxes, labels, valid.sum(dim=1), nms_threshold, order.shape[1])
     # The zeros that pad `kept` name the best row, which survives if it is valid.
     survives = torch.zeros_like(valid).scatter_(1, kept, True)
     rows = torch.cat([torch.where(survives, labels, -1)[..., None], scores[..., None], boxes], 2)

@@ -1,8 +1,13 @@
 """Greedy non-maximum suppression.
 
 A box is dropped when its IoU with a better box that was kept is strictly over the threshold. Of
-equal scores, the earlier box is the better.
+equal scores, the earlier box is the better. The threshold is taken at the boxes' precision, so an
+IoU of 3/5 is not over 0.6 on any device.
 """
+
+from collections.abc import Callable
+from ctypes import c_float
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -30,64 +35,79 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
 
 def _nms(boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: float) -> Tensor:
     check_shape("boxes", boxes, "N", 4)
-    check_shape("scores", scores, len(boxes))
+    check_shape("scores", scores, boxes.shape[0])
     if labels is not None:
         check_shape("idxs", labels, len(boxes))
     check_fraction("iou_threshold", iou_threshold)
     boxes, scores = widen(boxes), widen(scores)
-    if kernels.usable(boxes) or (labels is not None and not boxes.is_cpu):
+    if kernels.usable(boxes):
         order = scores.argsort(descending=True, stable=True)
         labels = torch.zeros_like(order) if labels is None else labels[order]
-        valid = torch.ones_like(order, dtype=torch.bool)
+        length = order.new_full((1,), len(order))
         kept, count = suppress_sorted(
-            boxes[order][None], labels[None], valid[None], iou_threshold, len(order)
+            boxes[order][None], labels[None], length, iou_threshold, len(order)
         )
         return order[kept[0, : int(count)]]
 
-    import torchvision  # noqa: F401  (registers the operator, and takes a second to import)
+    if boxes.dtype == torch.float32:
+        # torchvision's CPU kernel compares with a float64 threshold, so 3/5 would be over 0.6.
+        iou_threshold = c_float(iou_threshold).value
+    if scores.dtype != boxes.dtype:  # it takes one type, and ranks keep their order in either
+        scores = scores.unique(return_inverse=True)[1].to(boxes.dtype)
+    if labels is None or labels.numel() == 0:
+        return _torchvision_nms()(boxes, scores, iou_threshold)
+    return _class_by_class(boxes, scores, labels, iou_threshold)
 
-    if boxes.dtype != scores.dtype:
-        boxes, scores = boxes.double(), scores.double()
-    if labels is None:
-        return torch.ops.torchvision.nms(boxes, scores, iou_threshold)
-    labels, by_class = labels.sort(stable=True)
-    survives = torch.zeros_like(labels, dtype=torch.bool)
-    for members in by_class.split(labels.unique_consecutive(return_counts=True)[1].tolist()):
-        kept = torch.ops.torchvision.nms(boxes[members], scores[members], iou_threshold)
-        survives[members[kept]] = True
-    kept = survives.nonzero()[:, 0]
+
+@cache
+def _torchvision_nms() -> Callable[[Tensor, Tensor, float], Tensor]:
+    import torchvision  # noqa: F401  (registers the operator, and is slow to import)
+
+    return torch.ops.torchvision.nms.default
+
+
+def _class_by_class(boxes: Tensor, scores: Tensor, labels: Tensor, iou_threshold: float) -> Tensor:
+    labels, order = labels.sort(stable=True)
+    sizes = labels.unique_consecutive(return_counts=True)[1].tolist()
+    classes = (each.split_with_sizes(sizes) for each in (order, boxes[order], scores[order]))
+    survivors = [
+        members.take(_torchvision_nms()(class_boxes, class_scores, iou_threshold))
+        for members, class_boxes, class_scores in zip(*classes, strict=True)
+    ]
+    kept = torch.cat(survivors).sort().values
     return kept[scores[kept].argsort(descending=True, stable=True)]
 
 
 @torch.no_grad()
 def suppress_sorted(
-    boxes: Tensor, labels: Tensor, valid: Tensor, iou_threshold: float, limit: int
+    boxes: Tensor, labels: Tensor, lengths: Tensor, iou_threshold: float, limit: int
 ) -> tuple[Tensor, Tensor]:
     """NMS within a class for a whole batch whose rows already come by falling score.
 
-    Takes (B, N, 4) boxes, (B, N) integer labels and (B, N) flags for the rows that take part.
+    Takes (B, N, 4) boxes, (B, N) classes and the (B,) int64 number of leading rows that take part.
     Returns the (B, limit) positions of each image's first survivors, then zeros, and their (B,)
     count. Off the CPU it never waits for the device.
     """
     if kernels.usable(boxes):
         from boxwright_components.boxes.kernels.nms import suppress
 
-        return suppress(boxes, labels, valid, iou_threshold, limit)
+        return suppress(boxes, labels, lengths, iou_threshold, limit)
 
-    batch, length = valid.shape
+    batch, length = labels.shape
     coordinates = planes(boxes)
-    kept = labels.new_zeros((batch, limit + 1), dtype=torch.int64)  # the last column takes the rest
+    labels = labels.to(coordinates.dtype)  # exact up to 2^24 classes, and compared much faster
+    kept = lengths.new_zeros((batch, limit + 1))  # the last column takes the rest
     count = kept.new_zeros(batch)
     for start in range(0, length, BLOCK):
         # Looking at values to save work is free on the CPU, and a stall anywhere else.
-        if boxes.is_cpu and not (valid[:, start:].any(dim=1) & (count < limit)).any():
+        if boxes.is_cpu and not ((lengths > start) & (count < limit)).any():
             break
         earlier = kept[:, : int(count.max()) if boxes.is_cpu else min(start, limit)]
         block = torch.arange(start, min(start + BLOCK, length), device=boxes.device)
-        # The unused places of `earlier` name box 0, which is valid and kept if any box is.
+        # The unused places of `earlier` name box 0, which is kept if any box is.
         rivals = torch.cat([earlier, block.expand(batch, -1)], dim=1)
         clashes = _clashes(coordinates, labels, rivals, start, iou_threshold)
-        alive = valid[:, start : start + BLOCK] & (clashes[:, : -len(block)].sum(dim=1) == 0)
+        alive = (block < lengths[:, None]) & (clashes[:, : -len(block)].sum(dim=1) == 0)
         alive = _settle(alive, clashes[:, -len(block) :])
         places = torch.where(alive, count[:, None] + alive.cumsum(dim=1) - 1, limit)
         kept.scatter_(1, places.clamp_max_(limit), block.expand(batch, -1))
