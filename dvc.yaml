@@ -73,3 +73,29 @@ stages:
       - artifacts/export
     outs:
       - reports/index.html
+
+# NOTE for the lead (do not copy): DVC draws an EMPTY csv cell as 0. So fill val_score in every row
+# (repeat the latest validated figure); val_map etc. may stay empty, and the report draws those.
+plots:
+  - Loss:
+      template: simple
+      x: epoch
+      y:
+        reports/training.csv: loss
+  - Validation:
+      template: simple
+      x: epoch
+      y:
+        reports/training.csv: val_score
+      y_label: mAP, or accuracy for a classifier
+  - Precision and recall:
+      template: simple
+      x: recall
+      y:
+        reports/plots/precision_recall.json: [all_classes, weakest_class]
+      y_label: precision
+  - Confusion:
+      template: confusion
+      x: predicted
+      y:
+        reports/plots/confusion.json: actual

@@ -13,3 +13,11 @@ def shared():
     if not folder:
         pytest.skip("BOXWRIGHT_DATA is not set")
     return Path(folder).resolve()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")

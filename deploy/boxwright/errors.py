@@ -6,3 +6,7 @@ class BoxwrightError(Exception):
 
     The command line prints the message without a traceback and exits with status 2.
     """
+
+
+class TransientError(BoxwrightError):
+    """A failure that a second try may cure, such as a server that did not answer."""

@@ -18,8 +18,13 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: float | None) -> Iterator[Callable[[float], None]]:
+def progress(
+    title: str, total: float | None, *, shown: bool = True
+) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with each amount of work done, out of `total` if that is known."""
+    if not shown:
+        yield lambda amount: None
+        return
     if not sys.stderr.isatty():
         yield _plain_lines(title, total)
         return

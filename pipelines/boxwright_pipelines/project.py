@@ -31,6 +31,7 @@ class Project:
         # Neither of these is a stage's output, because DVC deletes those before a rerun.
         self.releases = root / "releases"
         self.state = root / ".boxwright"  # caches, locks and resume state of this machine
+        self.planned_source = self.state / "source"
 
     @classmethod
     def find(cls) -> "Project":

@@ -1,6 +1,11 @@
 """The base of every section of params.yaml."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+
+Auto = Literal["auto"]
+T = TypeVar("T")
 
 
 class Section(BaseModel):
@@ -9,3 +14,19 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_stray_boolean(cls, value: object, info: ValidationInfo) -> object:
+        """pydantic would take `epochs: true` as one epoch."""
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
+            raise ValueError(f"it takes a number or a name, not {str(value).lower()}.")
+        return value
+
+
+def unless_auto(value: T | Auto, default: T) -> T:
+    """`value`, or `default` where the user left the choice to us."""
+    return default if value == "auto" else value  # type: ignore[return-value]

@@ -1,0 +1,123 @@
+# The layout of this project. Leave it as it is.
+format_version: 1
+# Fixes the first weights, the order of the images and their augmentation, but not the splits.
+seed: 0
+
+# The labelled images.
+data:
+  # A folder, a zip or tar, a URL, or one of demo, bccd, pikachu, bananas, hotdog, cifar10.
+  source: demo
+  # auto, coco, voc, yolo, csv, recordio, cifar, or folders (a folder a class).
+  format: auto
+  # What an archive must hash to, as sha256:HEX (or sha512, sha1, md5).
+  checksum: null
+  # Files and folders of the source to pass over, as patterns such as "old" or "*_v1.json".
+  exclude: []
+  # Take images that have no labels as showing nothing, rather than leaving them out.
+  unlabelled_as_background: false
+  # Keep "Car" and "car" as two classes. Names of one letter are always kept apart.
+  case_sensitive_classes: false
+  # The share of images that may be left out as broken before the run stops.
+  max_unusable: 0.05
+  # The share of images that picks the best epoch, if the source has no val split.
+  val_share: 0.1
+  # The share of images held out for the final figures, if the source holds none out.
+  test_share: 0.15
+  # Which share is held out: with test_share 0.25, folds 0 to 3 test on different quarters.
+  fold: 0
+  # A regular expression: images whose paths give the same match stay in one split.
+  group_by: null
+
+# The network.
+model:
+  # ssd or tiny_ssd to detect, classifier or resnet18_scratch to classify; auto follows the data.
+  name: auto
+  # Any timm model with feature maps, such as resnet50.a1_in1k. For ssd and classifier.
+  backbone: auto
+  # The backbone's start: pretrained (from the Hugging Face Hub), none, or a local weights file.
+  weights: pretrained
+  # The input: its longer side, or [width, height], in multiples of 32. auto follows the data.
+  image_size: auto
+
+# Random changes to the training pictures. 0 turns any of them off.
+augment:
+  # Chance of a mirror image. Set 0 where left and right tell classes apart.
+  flip_left_right: 0.5
+  # Chance of an upside-down image. 0.5 suits microscopes and views from above.
+  flip_up_down: 0.0
+  # Zoom in or out by a factor of up to 1 + scale.
+  scale: 0.35
+  # Change the ratio of width to height by a factor of up to 1 + stretch.
+  stretch: 0.1
+  # Move the image by up to this share of its size.
+  shift: 0.1
+  # Chance of a close crop, enlarged up to twice, that keeps `min_visible` of each object in it.
+  crop: 0.0
+  # An object with less than this share in view counts as neither object nor background.
+  min_visible: 0.3
+  # Chance of four images in one picture. Detectors only, and not in the last epochs.
+  mosaic: 0.5
+  # Change brightness by up to this share.
+  brightness: 0.25
+  # Change contrast by up to this share.
+  contrast: 0.2
+  # Change saturation by up to this share.
+  saturation: 0.3
+  # Turn hues by up to this share of the colour wheel.
+  hue: 0.015
+
+# How the model learns. What auto chose is printed when training starts.
+train:
+  # Passes over the training images.
+  epochs: 12
+  # Pictures a step, on each device.
+  batch_size: auto
+  # The highest rate of the new layers.
+  learning_rate: auto
+  # The backbone's rate as a share of that. 0 freezes the backbone.
+  backbone_rate: auto
+  # Validate and keep a running average of the weights, which is steadier than the last step.
+  average_weights: true
+  # Stop after this many epochs without a better validation score. 0 never stops early.
+  patience: 50
+  # Shorten the schedule to end within this time. The result then depends on the machine's speed.
+  max_minutes: null
+  # Fine-tune from a checkpoint file or a release's number. Classes carry over by name.
+  start_from: null
+  # For tiny_ssd: train as the tutorial does, with plain SGD and every negative anchor.
+  tutorial_recipe: false
+  # auto takes CUDA, with mixed precision, when there is a GPU.
+  device: auto
+  # GPUs (or CPU processes) on this machine. More than one trains under torchrun.
+  devices: 1
+  # Processes that draw pictures for each device. The model does not depend on it.
+  workers: auto
+
+# How a detector's candidates become detections, in evaluation and in the exported file.
+detect:
+  # A box is dropped if it overlaps a better one of its class by more than this IoU.
+  nms_iou: 0.6
+  # The most detections an image. auto leaves ample room over the most crowded labelled image.
+  max_detections: auto
+
+# Smaller variants of the model. Each is written only if it loses at most 0.01 on validation.
+export:
+  # Also write model.int8.onnx, which is faster on a CPU.
+  int8: false
+  # Also write model.fp16.onnx, meant for GPUs.
+  fp16: false
+
+# What `boxwright run` asks of a model before it goes live.
+release:
+  # A model goes live only with at least this mAP (accuracy for a classifier).
+  min_score: 0.0
+  # The same floor for each class's AP (recall for a classifier).
+  min_class_score: 0.0
+  # A class has collapsed if it loses more than this share of the live model's score.
+  max_class_drop: 0.5
+  # The fewest images that neither model was trained on to base a decision on.
+  min_images: 10
+  # How many releases to keep on this machine. The live one is always among them.
+  keep: 10
+  # The releases' folder on the DVC remote. Empty names it after the project's first commit.
+  remote_folder: ""

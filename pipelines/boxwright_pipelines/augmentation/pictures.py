@@ -1,0 +1,56 @@
+"""Training pictures, each a pure function of (seed, epoch, index).
+
+Any number of loader workers, and a resumed run, therefore see the same ones.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from boxwright_pipelines.augmentation.colour import jitter_colour
+from boxwright_pipelines.augmentation.geometry import Picture, Vector, choose_view, flip, paste_view
+from boxwright_pipelines.augmentation.settings import AugmentParams
+
+PADDING = (114, 114, 114)
+
+
+@dataclass(frozen=True)
+class Augmenter:
+    originals: Sequence[Picture]
+    policy: AugmentParams
+    window: tuple[int, int]  # a picture's width and height
+    seed: int
+
+    def draw(self, epoch: int, index: int, *, mosaic: bool = True) -> Picture:
+        random = np.random.default_rng([self.seed, epoch, index])
+        own = index % len(self.originals)  # indices past the end fill the last batch
+        window = np.array(self.window, dtype=float)
+        if random.random() < self.policy.mosaic and mosaic:
+            tiles = _four_tiles(window, random)
+            sources = random.permutation([own, *random.integers(len(self.originals), size=3)])
+        else:
+            tiles, sources = [(np.zeros(2), window)], np.array([own])
+
+        canvas = Image.new("RGB", self.window, PADDING)
+        parts = []
+        for source, (corner, tile) in zip(sources, tiles, strict=True):
+            picture = flip(self.originals[source], self.policy, random)
+            view = choose_view(picture, tile, self.policy, random)
+            parts.append(paste_view(picture, canvas, corner, tile, view, self.policy.min_visible))
+        return Picture(
+            jitter_colour(canvas, self.policy, random),
+            np.concatenate([part.boxes for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.ignored for part in parts]),
+        )
+
+
+def _four_tiles(window: Vector, random: np.random.Generator) -> list[tuple[Vector, Vector]]:
+    """The corner and size of four tiles that meet at a random point."""
+    meeting = np.round(window * random.uniform(0.3, 0.7, 2))
+    return [
+        (np.where(far, meeting, 0), np.where(far, window - meeting, meeting))
+        for far in np.array([[0, 0], [1, 0], [0, 1], [1, 1]], dtype=bool)
+    ]

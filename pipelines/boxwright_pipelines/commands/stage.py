@@ -1,0 +1,44 @@
+"""`boxwright stage`: what dvc.yaml calls."""
+
+import os
+import sys
+from enum import StrEnum
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+TRY_AGAIN = 75  # EX_TEMPFAIL, by which the flow knows that a retry may help
+
+
+class Stage(StrEnum):
+    PLAN = "plan"
+    DOWNLOAD = "download"
+    AUGMENT = "augment"
+    TRAIN = "train"
+    EVALUATE = "evaluate"
+    EXPORT = "export"
+    REPORT = "report"
+
+
+def stage(name: Annotated[Stage, typer.Argument(help="The stage.")]) -> None:
+    """Do one stage's work, without DVC or Prefect. dvc.yaml calls this."""
+    from contextlib import nullcontext
+
+    from filelock import FileLock
+
+    from boxwright.errors import TransientError
+    from boxwright_pipelines.lifetime import end_with_parent
+    from boxwright_pipelines.project import Project
+
+    project = Project.find()
+    os.chdir(project.root)
+    worker = "TORCHELASTIC_RUN_ID" in os.environ  # its launcher holds the lock
+    if worker or "DVC_STAGE" in os.environ:
+        end_with_parent()
+    try:
+        with nullcontext() if worker else FileLock(project.state / "stage.lock"):
+            import_module(f"boxwright_pipelines.stages.{name}").run(project)
+    except TransientError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(TRY_AGAIN) from None

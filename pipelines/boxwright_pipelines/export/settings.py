@@ -1,0 +1,19 @@
+"""The `detect` and `export` sections of params.yaml."""
+
+from pydantic import Field, PositiveInt
+
+from boxwright_pipelines.section import Auto, Section
+
+
+class DetectParams(Section):
+    nms_iou: float = Field(0.6, gt=0, lt=1)
+    """A box is dropped if it overlaps a better one of its class by more than this IoU."""
+    max_detections: Auto | PositiveInt = "auto"
+    """The most detections an image. auto leaves ample room over the most crowded labelled image."""
+
+
+class ExportParams(Section):
+    int8: bool = False
+    """Also write model.int8.onnx, which is faster on a CPU."""
+    fp16: bool = False
+    """Also write model.fp16.onnx, meant for GPUs."""

@@ -1,0 +1,139 @@
+"""INT8 and FP16 copies of the model, each written only if it is nearly as accurate."""
+
+import copy
+import logging
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import onnx
+
+from boxwright import load
+from boxwright.atomic import write_atomically
+from boxwright.images import fit_image
+from boxwright.metadata import INPUT_NAME, ModelInfo
+from boxwright_pipelines.datasets.dataset import Dataset
+from boxwright_pipelines.evaluation.figures import Figures
+from boxwright_pipelines.evaluation.scoring import answer_samples, score
+from boxwright_pipelines.export.graph import finish_model
+from boxwright_pipelines.training.answering import Selection
+
+MOST_LOSS = 0.01  # of mAP or accuracy, on the validation split
+CALIBRATION_IMAGES = 64
+_LAYERS = ("Conv", "Gemm", "MatMul")
+
+
+@dataclass
+class Variants:
+    path: Path  # of the float model
+    network: onnx.ModelProto
+    selection: Selection | None
+    info: ModelInfo
+    dataset: Dataset
+
+    def write_int8(self) -> str:
+        """Calibrate on training images. Returns a sentence on the outcome."""
+        samples = self.dataset.split("train")
+        chosen = samples[:: -(-len(samples) // CALIBRATION_IMAGES)]
+        size = self.info.width, self.info.height
+        images = [fit_image(self.dataset.read(sample), *size).pixels for sample in chosen]
+        return self._write_if_accurate(_quantize(self.network, images), "int8", "int8")
+
+    def write_fp16(self) -> str:
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+
+        body = _body(self.network.graph)
+        others = [node.name for node in self.network.graph.node if node.name not in body]
+        halved = convert_float_to_float16(
+            copy.deepcopy(self.network), keep_io_types=True, node_block_list=others
+        )
+        _sort_nodes(halved)
+        return self._write_if_accurate(halved, "float16", "fp16")
+
+    def _write_if_accurate(
+        self, network: onnx.ModelProto, precision: Literal["int8", "float16"], suffix: str
+    ) -> str:
+        info = replace(self.info, precision=precision)
+        content = finish_model(network, self.selection, info).SerializeToString()
+        path = self.path.with_suffix(f".{suffix}.onnx")
+        with tempfile.TemporaryDirectory() as folder:
+            trial = Path(folder, path.name)
+            trial.write_bytes(content)
+            figures = self._score(trial)
+        scores = (
+            f"validation {figures.headline_name} is {figures.headline:.3f}, "
+            f"against {self._float_score:.3f} in float32"
+        )
+        if self._float_score - figures.headline > MOST_LOSS:
+            return f"{path.name} was not written, as it loses more than {MOST_LOSS}: its {scores}."
+        write_atomically(path, content)
+        return f"{path.name} was written: its {scores}."
+
+    @cached_property
+    def _float_score(self) -> float:
+        return self._score(self.path).headline
+
+    def _score(self, path: Path) -> Figures:
+        samples = self.dataset.split("val")
+        answers = answer_samples(load(path, device="cpu"), self.dataset, samples)
+        return score(self.dataset.task, self.dataset.classes, samples, answers)
+
+
+def _quantize(network: onnx.ModelProto, images: list[np.ndarray]) -> onnx.ModelProto:
+    from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+
+    feeds = ({INPUT_NAME: image[None]} for image in images)
+
+    class Reader(CalibrationDataReader):
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            return next(feeds, None)
+
+    logging.getLogger().setLevel(
+        logging.ERROR
+    )  # the quantizer gives advice through the root logger
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        onnx.save(network, source)
+        # Unsigned activations with 7-bit signed weights are what AVX2 multiplies without overflow.
+        quantize_static(
+            source,
+            target,
+            Reader(),
+            nodes_to_quantize=sorted(_body(network.graph)),
+            activation_type=QuantType.QUInt8,
+            weight_type=QuantType.QInt8,
+            per_channel=True,
+            reduce_range=True,
+        )
+        return onnx.load(target)
+
+
+def _body(graph: onnx.GraphProto) -> set[str]:
+    """The nodes from the first layer up to, but without, the output layers.
+
+    Those and the decoding stay in float32: rounding there moves boxes and ties scores.
+    """
+    made_by_layers: set[str] = set()
+    for node in graph.node:
+        if node.op_type in _LAYERS or (
+            node.op_type != "Shape" and made_by_layers & set(node.input)
+        ):
+            made_by_layers.update(node.output)
+    body: set[str] = set()
+    feeding_layers: set[str] = set()
+    for node in reversed(graph.node):
+        if feeding_layers & made_by_layers & set(node.output):
+            body.add(node.name)
+        if node.name in body or node.op_type in _LAYERS:
+            feeding_layers.update(node.input)
+    return body
+
+
+def _sort_nodes(model: onnx.ModelProto) -> None:
+    """The converter appends its casts at the end, but ONNX wants producers first."""
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    OnnxModel(model).topological_sort(is_deterministic=True)

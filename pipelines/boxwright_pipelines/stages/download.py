@@ -1,0 +1,20 @@
+"""Fetches, reads, checks and splits the source, and leaves one canonical dataset."""
+
+from boxwright.errors import BoxwrightError
+from boxwright.progress import say
+from boxwright_pipelines.datasets.loading import read_source, require_trainable
+from boxwright_pipelines.datasets.store import save_dataset
+from boxwright_pipelines.datasets.summary import describe
+from boxwright_pipelines.plans import DownloadPlan
+from boxwright_pipelines.project import Project
+
+
+def run(project: Project) -> None:
+    plan = DownloadPlan.read(project)
+    if not project.planned_source.exists():
+        raise BoxwrightError("The source has not been planned on this machine. Run: dvc repro")
+    source = project.planned_source.read_text(encoding="utf-8")
+    dataset = read_source(plan.data.model_copy(update={"source": source}), project.state)
+    say(describe(dataset))
+    require_trainable(dataset)
+    save_dataset(dataset, project.dataset)

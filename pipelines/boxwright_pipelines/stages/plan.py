@@ -1,0 +1,74 @@
+"""Validates params.yaml and tells each stage what concerns it. Quick, and without torch."""
+
+import hashlib
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from boxwright.atomic import write_atomically
+from boxwright.errors import BoxwrightError
+from boxwright_pipelines import plans
+from boxwright_pipelines.code_hash import code_hash
+from boxwright_pipelines.datasets.credentials import stash_credentials
+from boxwright_pipelines.datasets.fingerprint import fingerprint
+from boxwright_pipelines.params import Params, load_params
+from boxwright_pipelines.project import Project
+from boxwright_pipelines.training.settings import ModelParams
+
+
+def run(project: Project) -> None:
+    params = load_params(project.params)
+    shape = ModelParams(name=params.model.name, image_size=params.model.image_size)
+    stages: list[plans.Plan] = [
+        plans.AugmentPlan(code=_code("augment"), model=shape, augment=params.augment),
+        plans.TrainPlan(
+            code=_code("train"),
+            seed=params.seed,
+            model=params.model,
+            train=params.train,
+            starting_files=_starting_files(project, params),
+        ),
+        plans.EvaluatePlan(
+            code=_code("evaluate"), device=params.train.device, detect=params.detect
+        ),
+        plans.ExportPlan(code=_code("export"), detect=params.detect, export=params.export),
+        plans.ReportPlan(code=_code("report")),
+    ]
+    if not _download_is_frozen(project):
+        content = fingerprint(params.data, project.state)
+        data = params.data.model_copy(update={"source": plans.SOURCE_LEFT_OUT})
+        stages.append(plans.DownloadPlan(code=_code("download"), data=data, content=content))
+        write_atomically(
+            project.planned_source, stash_credentials(params.data.source, project.state)
+        )
+    for plan in stages:
+        plan.write(project)
+
+
+def _code(stage: str) -> str:
+    return code_hash(f"{__package__}.{stage}")
+
+
+def _starting_files(project: Project, params: Params) -> tuple[str, ...]:
+    files = {"train.start_from": plans.starting_checkpoint(project, params.train)}
+    if params.model.weights not in ("pretrained", "none"):
+        files["model.weights"] = project.root / Path(params.model.weights).expanduser()
+    hashes = []
+    for key, path in files.items():
+        if path is None:
+            continue
+        if not path.is_file():
+            raise BoxwrightError(f"params.yaml: {key}: there is no file {path}.")
+        if path.resolve().is_relative_to(project.checkpoint.parent.resolve()):
+            raise BoxwrightError(
+                f"params.yaml: {key}: DVC deletes {path} before it trains again. "
+                "Copy it out of artifacts/ and name the copy."
+            )
+        with path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return tuple(hashes)
+
+
+def _download_is_frozen(project: Project) -> bool:
+    """After `dvc freeze download`, a clone works from the pulled dataset without the source."""
+    return bool(YAML(typ="safe").load(project.pipeline)["stages"]["download"].get("frozen"))

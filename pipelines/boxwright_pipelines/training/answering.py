@@ -1,0 +1,68 @@
+"""A learner as a `Model`: the same outputs as the ONNX file that it will become."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from boxwright.images import Pixels
+from boxwright.metadata import SCORE_FLOOR, ModelInfo
+from boxwright_components.boxes.detection import select_detections
+from boxwright_pipelines.export.settings import DetectParams
+from boxwright_pipelines.section import unless_auto
+from boxwright_pipelines.training.blueprint import Blueprint
+from boxwright_pipelines.training.learners import Learner
+
+LEAST_CAP = 100
+CAP_PER_OBJECT = 4
+# Training asks ten anchors to answer for each object, so that many candidates collapse into one.
+CANDIDATES_PER_DETECTION = 10
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How a detector's anchors become detections; see `select_detections`."""
+
+    iou_threshold: float
+    max_detections: int
+    max_candidates: int
+    score_threshold: float = SCORE_FLOOR
+
+    @classmethod
+    def choose(cls, blueprint: Blueprint, params: DetectParams) -> "Selection | None":
+        """None for a classifier, whose outputs are final."""
+        if blueprint.task != "detect":
+            return None
+        roomy = max(LEAST_CAP, CAP_PER_OBJECT * blueprint.most_objects)
+        cap = unless_auto(params.max_detections, roomy)
+        return cls(params.nms_iou, cap, CANDIDATES_PER_DETECTION * cap)
+
+
+class TorchModel:
+    def __init__(self, learner: Learner, params: DetectParams) -> None:
+        blueprint = learner.blueprint
+        self.learner = learner.eval()
+        self.selection = Selection.choose(blueprint, params)
+        self.info = ModelInfo(
+            task=blueprint.task,
+            model=blueprint.model,
+            classes=blueprint.classes,
+            category_ids=blueprint.category_ids,
+            width=blueprint.size[0],
+            height=blueprint.size[1],
+            max_detections=self.selection.max_detections if self.selection else 0,
+            data_hash=blueprint.data_hash,
+            code_hash=blueprint.code_hash,
+        )
+
+    @torch.no_grad()
+    def before_nms(self, pixels: Pixels) -> Sequence[Tensor]:
+        return self.learner(torch.tensor(pixels, device=next(self.learner.parameters()).device))
+
+    def run(self, pixels: Pixels) -> Sequence[np.ndarray]:
+        outputs = self.before_nms(pixels)
+        if self.selection:
+            outputs = select_detections(*outputs, **vars(self.selection))
+        return [output.cpu().numpy() for output in outputs]

@@ -1,0 +1,56 @@
+"""Makes a timm backbone with the weights that were asked for, or stops."""
+
+import logging
+from typing import Any
+
+import timm
+from torch import nn
+
+from boxwright.errors import BoxwrightError, TransientError
+
+# Both chatter about things that are as intended, such as the unused classifier's weights.
+logging.getLogger("timm").setLevel(logging.ERROR)
+logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+
+OTHER_STARTS = (
+    "In params.yaml, set model.weights to a local file of these weights, "
+    "or to none to train from scratch."
+)
+
+
+def create_backbone(name: str, weights: str, **options: Any) -> nn.Module:
+    """`weights` is "pretrained", "none" or a file's path; `options` go to timm."""
+    if not timm.is_model(name):
+        raise BoxwrightError(
+            f"params.yaml: model.backbone: timm has no model {name}. "
+            "timm.list_models(pretrained=True) lists the names."
+        )
+    if weights == "none":
+        return timm.create_model(name, **options)
+    if weights == "pretrained":
+        return _download(name, options)
+    source = {"pretrained": True, "pretrained_cfg_overlay": {"file": weights}}
+    try:
+        # Only the whole network is loaded strictly: a wrong file would leave a part random.
+        timm.create_model(name, num_classes=0, **source)  # type: ignore[arg-type]
+    except Exception as error:  # each file format's reader has errors of its own
+        raise BoxwrightError(
+            f"params.yaml: model.weights: {weights} does not hold timm's weights of {name}."
+        ) from error
+    return timm.create_model(name, **source, **options)  # type: ignore[arg-type]
+
+
+def _download(name: str, options: dict[str, Any]) -> nn.Module:
+    try:
+        config = timm.get_pretrained_cfg(name)
+    except RuntimeError:
+        config = None
+    if config is None or not config.has_weights:
+        raise BoxwrightError(f"timm has no pretrained weights for {name}.\n{OTHER_STARTS}")
+    try:
+        return timm.create_model(name, pretrained=True, **options)
+    except OSError as error:
+        raise TransientError(
+            f"The pretrained weights of {name} could not be downloaded from "
+            f"https://huggingface.co/{config.hf_hub_id}.\n{OTHER_STARTS}"
+        ) from error

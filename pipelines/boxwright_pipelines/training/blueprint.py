@@ -1,0 +1,52 @@
+"""What a checkpoint says about its model: enough to rebuild it. Needs no torch."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+from safetensors import SafetensorError, safe_open
+
+from boxwright.errors import BoxwrightError
+from boxwright.metadata import Task
+from boxwright_pipelines.catalogue import MODELS
+from boxwright_pipelines.training.settings import ModelName
+
+FORMAT_VERSION = 1
+METADATA_KEY = "boxwright"
+
+
+class Blueprint(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    model: ModelName
+    backbone: str | None
+    frozen: Literal["none", "early", "all"]  # these layers have their batch norm folded in
+    classes: tuple[str, ...]
+    category_ids: tuple[int, ...]
+    size: tuple[int, int]  # the input's width and height
+    strides: tuple[int, ...]
+    steps: int
+    most_objects: int
+    data_hash: str
+    code_hash: str
+
+    @property
+    def task(self) -> Task:
+        return MODELS[self.model].task
+
+
+def read_blueprint(checkpoint: Path) -> Blueprint:
+    try:
+        with safe_open(checkpoint, "numpy") as file:
+            fields = json.loads((file.metadata() or {})[METADATA_KEY])
+    except (OSError, SafetensorError, KeyError, ValueError) as error:
+        raise BoxwrightError(
+            f"{checkpoint} is missing, damaged or not a Boxwright checkpoint. "
+            "Use a checkpoint.safetensors that the train stage wrote."
+        ) from error
+    if fields["format_version"] > FORMAT_VERSION:
+        raise BoxwrightError(
+            f"{checkpoint} has format version {fields['format_version']}, and this Boxwright reads "
+            f"up to {FORMAT_VERSION}. Upgrade Boxwright."
+        )
+    return Blueprint.model_validate(fields)

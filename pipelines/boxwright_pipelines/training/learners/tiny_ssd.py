@@ -1,0 +1,70 @@
+"""The textbook detector, trained by the tutorial's recipe or by one that finds objects sooner."""
+
+import torch
+from torch import Tensor, nn
+
+from boxwright.errors import BoxwrightError
+from boxwright_components.boxes.coding import decode_offsets
+from boxwright_components.models.tiny_ssd import ANCHORS_PER_CELL, MIN_SIDE, TinySSD
+from boxwright_components.models.tiny_ssd_loss import tiny_ssd_loss
+from boxwright_pipelines.section import unless_auto
+from boxwright_pipelines.training.batches import Batch
+from boxwright_pipelines.training.learners.base import Learner, Objective, to_images
+from boxwright_pipelines.training.settings import TrainParams
+
+TUTORIAL_RATE = 0.2
+TUTORIAL_WEIGHT_DECAY = 5e-4
+TUTORIAL_CLASS_WEIGHT = 0.1
+NEGATIVES_PER_MATCH = 3.0
+
+
+class TinySSDLearner(Learner):
+    learning_rate = 4e-3
+    backbone_rate = 1.0
+    weight_decay = 0.05
+
+    def build(self, weights: str) -> nn.Module:
+        if min(self.blueprint.size) < MIN_SIDE:
+            raise BoxwrightError(
+                f"params.yaml: model.image_size: tiny_ssd needs {MIN_SIDE} or more."
+            )
+        return TinySSD(len(self.blueprint.classes))
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        anchors, logits, offsets = self.network(to_images(pixels) / 255)
+        boxes = decode_offsets(offsets.reshape(-1, anchors.shape[1], 4), anchors)
+        return boxes.clamp(0, 1), logits.softmax(2)[..., 1:]
+
+    def objective(self, params: TrainParams, class_counts: Tensor) -> Objective:
+        size = torch.tensor(self.blueprint.size * 2, device=class_counts.device)
+        tutorial = params.tutorial_recipe
+
+        def loss(batch: Batch) -> dict[str, Tensor]:
+            terms = tiny_ssd_loss(
+                *self.network(to_images(batch.pixels) / 255),
+                labels=torch.cat([batch.labels[..., None], batch.boxes / size], dim=2),
+                negative_ratio=None if tutorial else NEGATIVES_PER_MATCH,
+                ignore=batch.ignored / size,
+                class_weight=TUTORIAL_CLASS_WEIGHT if tutorial else 1.0,
+            )._asdict()
+            return {"loss": terms.pop("total"), **terms}
+
+        return loss
+
+    def optimizers(self, params: TrainParams) -> list[torch.optim.Optimizer]:
+        if not params.tutorial_recipe:
+            return super().optimizers(params)
+        rate = unless_auto(params.learning_rate, TUTORIAL_RATE)
+        return [torch.optim.SGD(self.parameters(), rate, weight_decay=TUTORIAL_WEIGHT_DECAY)]
+
+    def class_views(self) -> dict[str, Tensor]:
+        """Row 0 of each view is the background's."""
+        return {
+            name: weight.unflatten(0, (ANCHORS_PER_CELL, -1)).transpose(0, 1)
+            for name, weight in self.network.state_dict().items()
+            if name.startswith("class_predictors.")
+        }
+
+    @property
+    def class_rows(self) -> tuple[str | None, ...]:
+        return (None, *self.blueprint.classes)

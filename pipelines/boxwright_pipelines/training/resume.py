@@ -1,0 +1,45 @@
+"""What a killed run needs in order to go on. It is kept outside DVC's outputs."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from boxwright.atomic import replacing
+
+
+@dataclass
+class Run:
+    """A run as it stands at the end of an epoch."""
+
+    seconds: float = 0.0
+    finished: bool = False
+    history: list[dict[str, float]] = field(default_factory=list)  # a row an epoch
+    best_epoch: int = 0
+    best_score: float = -1.0
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    trainer: dict[str, Any] = field(default_factory=dict)
+
+
+class ResumeFile:
+    """`key` is a hash of all the run's inputs, its code included: any other run starts afresh."""
+
+    def __init__(self, folder: Path, key: str) -> None:
+        self._path = folder / f"{key}.pt"
+
+    def load(self) -> Run:
+        if not self._path.exists():
+            return Run()
+        return Run(**torch.load(self._path, map_location="cpu", weights_only=True))
+
+    def save(self, run: Run) -> None:
+        with replacing(self._path) as scratch, scratch.open("wb") as file:
+            torch.save(vars(run), file)
+        for other in self._path.parent.iterdir():
+            if other != self._path:
+                other.unlink()
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)

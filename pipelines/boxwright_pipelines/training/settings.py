@@ -1,0 +1,48 @@
+"""The `model` and `train` sections of params.yaml."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from boxwright_pipelines.section import Auto, Section
+
+ModelName = Literal["ssd", "tiny_ssd", "classifier", "resnet18_scratch"]
+Side = Annotated[int, Field(ge=32, le=2048, multiple_of=32)]
+
+
+class ModelParams(Section):
+    name: Auto | ModelName = "auto"
+    """ssd or tiny_ssd to detect, classifier or resnet18_scratch to classify; auto follows the data."""
+    backbone: str = "auto"
+    """Any timm model with feature maps, such as resnet50.a1_in1k. For ssd and classifier."""
+    weights: str = "pretrained"
+    """The backbone's start: pretrained (from the Hugging Face Hub), none, or a local weights file."""
+    image_size: Auto | Side | tuple[Side, Side] = "auto"
+    """The input: its longer side, or [width, height], in multiples of 32. auto follows the data."""
+
+
+class TrainParams(Section):
+    epochs: Auto | PositiveInt = "auto"
+    """Passes over the training images."""
+    batch_size: Auto | Annotated[int, Field(ge=2)] = "auto"
+    """Pictures a step, on each device."""
+    learning_rate: Auto | PositiveFloat = "auto"
+    """The highest rate of the new layers."""
+    backbone_rate: Auto | NonNegativeFloat = "auto"
+    """The backbone's rate as a share of that. 0 freezes the backbone."""
+    average_weights: bool = True
+    """Validate and keep a running average of the weights, which is steadier than the last step."""
+    patience: NonNegativeInt = 50
+    """Stop after this many epochs without a better validation score. 0 never stops early."""
+    max_minutes: PositiveFloat | None = None
+    """Shorten the schedule to end within this time. The result then depends on the machine's speed."""
+    start_from: PositiveInt | str | None = None
+    """Fine-tune from a checkpoint file or a release's number. Classes carry over by name."""
+    tutorial_recipe: bool = False
+    """For tiny_ssd: train as the tutorial does, with plain SGD and every negative anchor."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """auto takes CUDA, with mixed precision, when there is a GPU."""
+    devices: PositiveInt = 1
+    """GPUs (or CPU processes) on this machine. More than one trains under torchrun."""
+    workers: Auto | NonNegativeInt = "auto"
+    """Processes that draw pictures for each device. The model does not depend on it."""

@@ -1,0 +1,55 @@
+"""The model that training starts from: a pretrained backbone, nothing, or an earlier model."""
+
+from pathlib import Path
+
+from boxwright.errors import BoxwrightError
+from boxwright.progress import say
+from boxwright_pipelines.augmentation.recipe import Recipe
+from boxwright_pipelines.catalogue import MODELS
+from boxwright_pipelines.datasets.dataset import Dataset
+from boxwright_pipelines.plans import TrainPlan
+from boxwright_pipelines.section import unless_auto
+from boxwright_pipelines.training.blueprint import Blueprint
+from boxwright_pipelines.training.checkpoint import load_checkpoint
+from boxwright_pipelines.training.learners import Learner, build_learner
+
+
+def first_learner(
+    plan: TrainPlan, recipe: Recipe, dataset: Dataset, earlier: Path | None
+) -> Learner:
+    default = MODELS[recipe.model].backbone
+    pretrained = bool(default) and plan.model.weights != "none"
+    blueprint = Blueprint(
+        model=recipe.model,
+        backbone=default and unless_auto(plan.model.backbone, default),
+        frozen=("all" if plan.train.backbone_rate == 0 else "early") if pretrained else "none",
+        classes=dataset.classes,
+        category_ids=dataset.category_ids,
+        size=recipe.size,
+        strides=recipe.strides,
+        steps=recipe.steps,
+        most_objects=recipe.most_objects,
+        data_hash=recipe.data_hash,
+        code_hash=plan.code,
+    )
+    if earlier is None:
+        return build_learner(blueprint, plan.model.weights)
+    return _inherit(blueprint, load_checkpoint(earlier), plan.model.backbone)
+
+
+def _inherit(blueprint: Blueprint, earlier: Learner, backbone: str) -> Learner:
+    before = earlier.blueprint
+    if before.model != blueprint.model or backbone not in ("auto", before.backbone):
+        raise BoxwrightError(
+            f"params.yaml: train.start_from holds model {before.model} with backbone "
+            f"{before.backbone}. Set model.name and model.backbone to match, or start afresh."
+        )
+    structure = before.model_dump(include={"backbone", "frozen", "strides", "steps"})
+    learner = build_learner(blueprint.model_copy(update=structure))
+    learner.inherit(earlier)
+    new = [name for name in blueprint.classes if name not in before.classes]
+    say(
+        f"Fine-tuning: {len(blueprint.classes) - len(new)} classes carried over by name"
+        + (f"; new: {', '.join(new)}" if new else "")
+    )
+    return learner

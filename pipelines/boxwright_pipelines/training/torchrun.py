@@ -1,0 +1,36 @@
+"""Starts the train stage once for each device, under torchrun."""
+
+import os
+import subprocess
+import sys
+
+from torch import distributed
+
+from boxwright.errors import BoxwrightError
+from boxwright_pipelines.lifetime import end_with_parent
+from boxwright_pipelines.training.devices import choose_device
+from boxwright_pipelines.training.settings import TrainParams
+
+# torchrun takes each of its options from a PET_ variable too, which is how machines are added.
+MACHINES_VARIABLE = "PET_NNODES"
+
+
+def needs_workers(params: TrainParams) -> bool:
+    several = params.devices > 1 or MACHINES_VARIABLE in os.environ
+    return several and not distributed.is_torchelastic_launched()
+
+
+def launch_workers(params: TrainParams) -> None:
+    if params.device == "cuda" or choose_device(params.device).type == "cuda":
+        choose_device("cuda", params.devices - 1)  # one clear message, not one a worker
+    options = [f"--nproc-per-node={params.devices}"]
+    defaults = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // params.devices))}
+    if MACHINES_VARIABLE not in os.environ:
+        options += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+        defaults["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    command = [sys.executable, "-m", "torch.distributed.run", *options]
+    command += ["-m", "boxwright", "stage", "train"]
+    if subprocess.run(
+        command, env=defaults | dict(os.environ), preexec_fn=end_with_parent
+    ).returncode:
+        raise BoxwrightError("A training process failed. Its own message is above.")
