@@ -6,7 +6,6 @@ torchvision answers NaN. Every function here is differentiable.
 
 import torch
 from torch import Tensor
-from torch.nn.functional import threshold_
 
 from boxwright_components.boxes import kernels
 from boxwright_components.boxes.formats import box_convert
@@ -73,7 +72,7 @@ def planar_giou(a: Tensor, b: Tensor) -> Tensor:
 
 def _divisor(area: Tensor) -> Tensor:
     """Put 1 in place of no area. Unlike an epsilon, this leaves every other quotient exact."""
-    return threshold_(area, 0.0, 1.0)
+    return torch.threshold_(area, 0.0, 1.0)
 
 
 def _pairwise(boxes1: Tensor, boxes2: Tensor, *, generalized: bool) -> Tensor:

@@ -53,3 +53,11 @@ def test_broken_boxes_match_nothing_and_harm_no_other(run):
     anchors = torch.tensor([[0.0, 0, 1, 1], [0, 0, 4, 4]])
     boxes = torch.tensor([[[math.nan] * 4, [0, 0, math.inf, 1], [1, 1, 0, 0], [0, 0, 1, 1]]])
     assert run(match_anchors, anchors, boxes).tolist() == [[3, -1]]
+
+
+def test_crowded_images_follow_the_obvious_rule_over_many_seeds():
+    for seed in range(100):
+        generator = seeded(seed)
+        anchors, boxes = grid_boxes(generator, 15, span=3), grid_boxes(generator, 3, 10, span=3)
+        expected = [obvious.match(anchors.tolist(), b.tolist(), [True] * 10, 0.5) for b in boxes]
+        assert match_anchors(anchors, boxes).tolist() == expected, f"seed {seed}"

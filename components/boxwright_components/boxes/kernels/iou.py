@@ -1,5 +1,8 @@
 """Pairwise IoU in one pass over the output, and the box arithmetic that all kernels share."""
 
+# Triton reads annotations as its own types.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 import triton
 import triton.language as tl
 from torch import Tensor

@@ -5,6 +5,9 @@ not negative, so the greatest bid is the best IoU with the lowest anchor, and an
 finds it whatever the order in which programs run. Zero is no bid.
 """
 
+# Triton reads annotations as its own types.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 import torch
 import triton
 import triton.language as tl

@@ -10,6 +10,9 @@ are. A chunk takes three launches:
 Each kernel reads an image's length and count from the device and does nothing once it is done.
 """
 
+# Triton reads annotations as its own types.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 import torch
 import triton
 import triton.language as tl
@@ -21,7 +24,7 @@ from boxwright_components.boxes.kernels.launch import launch
 WORD = tl.constexpr(64)
 CHUNK_WORDS = 64
 STRIKE_SPLITS = 16  # programs that share the earlier survivors, to fill the GPU for a lone image
-SIZES = ["total", "limit", "start", "words"]
+SIZES = ["total", "limit", "start", "words"]  # not to be compiled anew for each value
 
 
 def suppress(
