@@ -75,7 +75,8 @@ def unpack(archive: Path, folder: Path, shown: str) -> None:
     except (*_DAMAGE, NotImplementedError) as error:
         reason = str(error).splitlines()[0].rstrip(":")
         raise BoxwrightError(
-            f"{shown} cannot be unpacked ({reason}). Fetch it again, or unpack it and give the folder."
+            f"{shown} cannot be unpacked ({reason}). "
+            "Fetch it again, or unpack it and give the folder."
         ) from None
 
 

@@ -13,8 +13,10 @@ FORMAT_VERSION = 1
 HIDDEN = "***"
 
 # The last @ before the path ends the password, which may hold another. A password with a slash,
-# as S3 keys have, is told from a port and a path by not being a number.
-_USER = re.compile(r"(?<=://)(?:[^/?#]*|[^/?#:@\[]*:(?!\d*(?:[/?#]|$))[^@]*)@")
+# as S3 keys have, is told from a port and a path by not being a number, or by S3 having no ports.
+_USER = re.compile(
+    r"(?<=://)(?:[^/?#]*|(?<=s3://)[^/:]*:[^@]*|[^/?#:@\[]*:(?!\d+(?:[/?#]|$))[^@]*)@"
+)
 _QUERY = re.compile(r"[?#].*", re.DOTALL)
 _HARMLESS_QUERY = re.compile(r"\?((dl|raw|download)=(0|1|true|false)&?)+")
 

@@ -50,12 +50,13 @@ class Dataset:
     read: Callable[[Sample], bytes]  # the image file's bytes; safe to call from threads
     notes: tuple[str, ...] = ()  # which labels were read, and where the splits came from
     unfilled: tuple[Split, ...] = ()  # splits that were to be made, but drew no object
+    withheld: frozenset[str] = frozenset()  # training images that are also held out, by name
 
     def split(self, name: Split) -> list[Sample]:
         """A split's samples. Where only one split is held out, it serves as both val and test."""
         if name != "train" and self.val_is_test:
             return [sample for sample in self.samples if sample.split != "train"]
-        return [sample for sample in self.samples if sample.split == name]
+        return [s for s in self.samples if s.split == name and s.name not in self.withheld]
 
     @property
     def val_is_test(self) -> bool:
@@ -72,6 +73,11 @@ class Dataset:
         ]
         if not empty:
             return None
+        if "train" in empty and self.withheld:
+            return (
+                "Every training image is also held out, so none is left to learn from. "
+                "Put the held-out folder in data.exclude, and splits will be made."
+            )
         return (
             f"Too few labelled images ({len(self.samples):,}) to fill the splits: no object falls "
             f"in {' or '.join(empty)}.\nAdd images, raise data.val_share or data.test_share, or "

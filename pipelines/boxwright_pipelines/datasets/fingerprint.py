@@ -14,9 +14,9 @@ from boxwright_pipelines.datasets.sources import as_mistake, local_copy, local_p
 
 def fingerprint(params: DataParams, state: Path) -> str:
     """Changes when the source's content does, and not when it is moved, copied or touched."""
-    if params.source in KNOWN_NAMES:
-        return params.source  # the code generates it or pins its checksum
     path = local_path(params)
+    if path is None and params.source in KNOWN_NAMES:
+        return params.source  # the code generates it or pins its checksum
     with as_mistake(params.source):
         if path is None:
             if params.checksum:

@@ -31,6 +31,7 @@ class _Fit(NamedTuple):
 
     shared_path: int
     closeness: tuple[int, int]
+    same_case: bool
     same_suffix: bool
     is_photo: bool
 
@@ -84,10 +85,12 @@ class Folder:
         found: list[tuple[_Fit, list[str]] | None] = []
         for reference in references:
             *parents, last = _plain(reference).split("/")
+            spelling = _stem(basename(reference.replace("\\", "/")))
             ranked = defaultdict(list)
             for image in self._candidates(parents[-1] if parents else "", last):
                 shared = _shared_tail(parents, image.folders)
-                fit = _Fit(shared, closeness(image.folders), image.last == last, image.is_photo)
+                same = spelling in image.name.rpartition("/")[2], image.last == last
+                fit = _Fit(shared, closeness(image.folders), *same, image.is_photo)
                 ranked[fit].append(image.name)
             found.append(max(ranked.items(), default=None))
         # val/1.txt does not label train/1.jpg, if the rest of val/ has images nearer by.
@@ -155,7 +158,7 @@ def _plain(path: str) -> str:
 
 def _stem(name: str) -> str:
     stem, dot, suffix = name.rpartition(".")
-    return stem if dot + suffix in IMAGE_SUFFIXES else name
+    return stem if dot + suffix.lower() in IMAGE_SUFFIXES else name
 
 
 def _is_mask(folder: str) -> bool:

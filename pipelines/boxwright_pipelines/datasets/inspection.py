@@ -1,9 +1,7 @@
 """Hashes images and proves that they decode, on every core."""
 
 import hashlib
-import os
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +9,7 @@ import PIL
 
 import boxwright.images
 from boxwright.images import ImageError, verify_image
+from boxwright.parallel import core_count, map_in_threads
 from boxwright.progress import progress
 from boxwright_pipelines.datasets.cache import read_cache, write_cache
 from boxwright_pipelines.datasets.listing import hash_file
@@ -49,10 +48,11 @@ def inspect_images(
 
     tasks = [names[i : i + _IMAGES_A_TASK] for i in range(0, len(names), _IMAGES_A_TASK)]
     images = {}
-    threads = min(os.cpu_count() or 1, _MAX_THREADS)
-    with ThreadPoolExecutor(threads) as pool, progress("Checking images", len(names)) as advance:
-        for results in pool.map(lambda task: [(name, inspect(name)) for name in task], tasks):
-            for name, result in results:
+    threads = min(core_count(), _MAX_THREADS)
+    done = map_in_threads(lambda task: list(map(inspect, task)), tasks, threads)
+    with progress("Checking images", len(names)) as advance:
+        for task, results in zip(tasks, done, strict=True):
+            for name, result in zip(task, results, strict=True):
                 if isinstance(result, str):
                     findings.add(Fault.UNREADABLE_IMAGE, f"{name}: {result}")
                 else:

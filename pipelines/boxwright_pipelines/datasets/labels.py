@@ -4,13 +4,15 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from boxwright.metadata import Task
 from boxwright_pipelines.datasets.dataset import SPLITS, Split
 from boxwright_pipelines.datasets.problems import Fault, Findings
+
+MAX_BOXES = 10_000  # an image
 
 
 class Box(NamedTuple):
@@ -88,6 +90,12 @@ def stated_size(width: object, height: object) -> tuple[float, float] | None:
     except ValueError:
         return None
     return size if min(size) > 0 else None
+
+
+def look_like_fractions(entries: Iterable[Entry]) -> bool:
+    """Some tools write fractions where pixels are usual. No real dataset fits in one pixel."""
+    boxes = [box for entry in entries for box in entry.boxes]
+    return all(max(box[1:5]) < 2 for box in boxes) and any(b.x2 % 1 or b.y2 % 1 for b in boxes)
 
 
 def most_held_out(splits: Sequence[Split | None]) -> Split | None:

@@ -23,7 +23,7 @@ from boxwright_pipelines.datasets.sources import fetch
 from boxwright_pipelines.datasets.split_names import split_in
 from boxwright_pipelines.datasets.splits import (
     assign_splits,
-    report_identical,
+    find_leaks,
     report_missing_classes,
 )
 
@@ -52,7 +52,7 @@ def read_source(params: DataParams, state: Path | None = None) -> Dataset:
         raise BoxwrightError(f"The source's {format_name} labels list no image. Export them again.")
 
     made = assign_splits(labels, images, params)
-    report_identical(labels.entries, images, findings)
+    withheld = find_leaks(labels.entries, images, findings)
     report_missing_classes(labels.entries, findings)
     classes = list_classes(labels.entries, labels)
     samples = _samples(labels.entries, images, list(classes))
@@ -68,6 +68,7 @@ def read_source(params: DataParams, state: Path | None = None) -> Dataset:
         read=partial(_read_unchanged, read),
         notes=tuple(labels.notes),
         unfilled=tuple(split for split in made if split not in filled),
+        withheld=withheld,
     )
 
 

@@ -40,7 +40,8 @@ class Fault(Enum):
     UNUSED_CLASS = "classes with no examples", "dropped"
     TWO_SPLITS = "images listed in two splits", "kept in the held-out one"
     NO_SPLIT = "images in none of the source's splits", "used for training"
-    LEAK = "identical images across splits", "kept; they flatter the figures"
+    LEAK = "identical images across splits", "the copy in train is not trained on"
+    SHARED = "identical images in val and test", "kept; they flatter the test figures"
     LEAK_REMOVED = "identical images in groups of different splits", "kept in the held-out one"
     GROUP_LEAK = "groups across the source's own splits", "kept; they flatter the figures"
     DUPLICATE = "identical images within a split", "kept"
@@ -83,7 +84,9 @@ class Findings:
             for fault in _UNUSABLE
             if self._counts[fault]
         )
-        remedy = "Put them right"
+        remedy = "Correct those files"
+        if self._counts[Fault.NO_IMAGE] > self.unusable / 2:
+            remedy = "Give a source that holds the images as well as their labels"
         if self._counts[Fault.CONFLICT]:
             remedy = "Name the stale label file in data.exclude"
         if usable:

@@ -17,7 +17,7 @@ from boxwright_pipelines.datasets.formats import (
     yolo,
 )
 from boxwright_pipelines.datasets.inspection import ImageFacts
-from boxwright_pipelines.datasets.labels import Entry, Labels, merge_copies
+from boxwright_pipelines.datasets.labels import Entry, Labels, look_like_fractions, merge_copies
 from boxwright_pipelines.datasets.problems import Fault
 from boxwright_pipelines.datasets.repair import corners_in_pixels
 from boxwright_pipelines.datasets.settings import Format
@@ -56,9 +56,11 @@ def read_labels(folder: Folder, wanted: Format) -> dict[str, Labels]:
             found[name] = labels
     if not found:
         raise errors[0] if errors else _nothing_found(folder, wanted)
-    ranked = sorted(found.items(), key=lambda item: (bool(item[1].read), -_usable(item[1])))
-    if not _usable(ranked[0][1]):
-        ranked.sort(key=lambda item: -_usable(item[1]))
+    # Records that hold their own images come last, unless the loose labels are of no use.
+    ranked = sorted(
+        found.items(),
+        key=lambda item: (not _usable(item[1]), bool(item[1].read), -_usable(item[1])),
+    )
     best = ranked[0][1]
     if errors and len(best.entries) < (1 - _STALE_SHARE) * len(folder.photos()):
         raise errors[0]
@@ -103,7 +105,7 @@ def reconcile(found: Mapping[str, Labels], images: Mapping[str, ImageFacts]) -> 
 def name_files(labels: Labels) -> str:
     """The files that labels came from, in a few words."""
     files = labels.files or sorted({entry.origin for entry in labels.entries})
-    if len(files) <= 4:
+    if len(files) <= (4 if labels.files else 1) or labels.read:
         return ", ".join(files)
     patterns = sorted({f"{dirname(file) or '.'}/*{splitext(file)[1]}" for file in files})
     return ", ".join(patterns[:3]) + (", ..." if len(patterns) > 3 else "")
@@ -118,10 +120,8 @@ def _has_splits(labels: Labels) -> bool:
 
 
 def _detect_fractions(labels: Labels) -> None:
-    """Some tools write fractions where pixels are usual. No real dataset fits in one pixel."""
     in_pixels = [entry for entry in labels.entries if not entry.in_fractions]
-    boxes = [box for entry in in_pixels for box in entry.boxes]
-    if all(max(box[1:5]) < 1.5 for box in boxes) and any(box.x2 % 1 or box.y2 % 1 for box in boxes):
+    if look_like_fractions(in_pixels):
         labels.notes.append("All coordinates are about 0 to 1, so they were read as fractions.")
         for entry in in_pixels:
             entry.in_fractions = True
@@ -166,5 +166,5 @@ def _nothing_found(folder: Folder, wanted: Format) -> BoxwrightError:
     seen = f" ({files[0]} is none of these)" if files else ""
     return BoxwrightError(
         f"The source has {len(folder.images):,} images but no labels as VOC, COCO, YOLO, CSV or a "
-        f"folder a class{seen}.\nExport them as one of those, into the folder that holds the images."
+        f"folder a class{seen}.\nExport them as one of those, in the folder with the images."
     )

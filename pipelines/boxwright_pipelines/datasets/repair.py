@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from boxwright_pipelines.datasets.dataset import DECIMALS
 from boxwright_pipelines.datasets.inspection import ImageFacts
-from boxwright_pipelines.datasets.labels import Box, Entry, Labels
+from boxwright_pipelines.datasets.labels import MAX_BOXES, Box, Entry, Labels
 from boxwright_pipelines.datasets.problems import Fault, Findings
 
-MAX_BOXES = 10_000  # an image
 _SLACK = 1.0  # pixels of overshoot that come from rounding or from counting from 1
 
 
@@ -25,7 +24,7 @@ def corners_in_pixels(entry: Entry, image: ImageFacts) -> NDArray[np.float64]:
 def repair_boxes(entry: Entry, image: ImageFacts, findings: Findings) -> None:
     """Leave the entry with distinct, ordered boxes in pixels, or else with an error."""
     if len(entry.boxes) > MAX_BOXES:
-        entry.error = f"{entry.origin}: {len(entry.boxes):,} boxes on {entry.image}; the limit is {MAX_BOXES:,}"
+        entry.error = f"{entry.origin}: over the limit of {MAX_BOXES:,} boxes on {entry.image}"
         return
     width, height = image.width, image.height
     kept: dict[tuple[str, float, float, float, float], Box] = {}

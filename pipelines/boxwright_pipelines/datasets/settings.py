@@ -20,7 +20,7 @@ class DataParams(Section):
     checksum: str | None = None
     """What an archive must hash to, as sha256:HEX (or sha512, sha1, md5)."""
 
-    exclude: list[str] = []
+    exclude: list[str] = Field([])
     """Files and folders of the source to pass over, as patterns such as "old" or "*_v1.json"."""
 
     unlabelled_as_background: bool = False

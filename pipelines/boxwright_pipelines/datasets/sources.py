@@ -26,7 +26,7 @@ _PARALLEL_DOWNLOADS = 8
 
 
 def fetch(params: DataParams, state: Path | None) -> Path:
-    """The folder that holds the source's files. Without `state`, it lasts until the process ends."""
+    """The folder that holds the source. Without `state`, a copy lasts until the process ends."""
     path = local_path(params)
     if path and path.is_dir():
         return path
@@ -35,9 +35,9 @@ def fetch(params: DataParams, state: Path | None) -> Path:
         state = Path(tempfile.mkdtemp(prefix="boxwright-"))
         atexit.register(shutil.rmtree, state, ignore_errors=True)
     with as_mistake(params.source):
-        if params.source == DEMO:
+        if path is None and params.source == DEMO:
             return _demo(state)
-        if downloads := KNOWN.get(params.source):
+        if path is None and (downloads := KNOWN.get(params.source)):
             return _built(state / "data" / "source", repr(downloads), partial(_known, downloads))
         shown = public_source(params.source)
         if path:
@@ -58,12 +58,12 @@ def fetch(params: DataParams, state: Path | None) -> Path:
 def local_path(params: DataParams) -> Path | None:
     """The file or folder that the source names; None for a URL or a known name.
 
-    A known name is always the known dataset, whatever the working directory holds.
+    A folder that has a known name is that folder, unless it is a project named after its data.
     """
     source = params.source
     if source.startswith("file://"):
         source = unquote(source.removeprefix("file://"))
-    elif source in KNOWN_NAMES or is_url(source):
+    elif is_url(source) or (source in KNOWN_NAMES and not _holds_data(Path(source))):
         return None
     with as_mistake(source):
         path = Path(source).expanduser()
@@ -103,6 +103,10 @@ def as_mistake(source: str) -> Iterator[None]:
     except OSError as error:
         where = error.filename or public_source(source)
         raise BoxwrightError(f"{where}: {error.strerror}. Put that right and run again.") from None
+
+
+def _holds_data(folder: Path) -> bool:
+    return folder.is_dir() and not (folder / "params.yaml").exists()
 
 
 def _refuse_checksum(params: DataParams) -> None:

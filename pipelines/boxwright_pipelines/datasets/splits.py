@@ -42,7 +42,8 @@ def assign_splits(
             entry.split = most_held_out(held_out[key])
             if entry.split is None:
                 labels.findings.add(Fault.NO_SPLIT, entry.image)
-        if entry.split in (None, "train"):
+        # A training image with a copy in test must not be drawn for val either.
+        if entry.split in (None, "train") and "test" not in held_out[key]:
             entry.split = _draw(key, shares, params.fold)
 
     if params.group_by:
@@ -56,16 +57,26 @@ def assign_splits(
     return made
 
 
-def report_identical(
+def find_leaks(
     entries: Sequence[Entry], images: Mapping[str, ImageFacts], findings: Findings
-) -> None:
+) -> frozenset[str]:
+    """Report identical images. Returns the training images that have a held-out copy."""
     by_digest = defaultdict(list)
     for entry in entries:
         by_digest[images[entry.image].digest].append(entry)
-    for first, *copies in by_digest.values():
-        for copy in copies:
-            fault = Fault.DUPLICATE if copy.split == first.split else Fault.LEAK
+    leaks = set()
+    for copies in by_digest.values():
+        first, *others = sorted(copies, key=lambda entry: -SPLITS.index(entry.split or "train"))
+        for copy in others:
+            if copy.split == first.split:
+                fault = Fault.DUPLICATE
+            elif copy.split == "train":
+                fault = Fault.LEAK
+                leaks.add(copy.image)
+            else:
+                fault = Fault.SHARED
             findings.add(fault, f"{first.image} = {copy.image}")
+    return frozenset(leaks)
 
 
 def report_missing_classes(entries: Sequence[Entry], findings: Findings) -> None:

@@ -52,6 +52,7 @@ def save_dataset(dataset: Dataset, folder: Path) -> None:
     document = {
         "format_version": FORMAT_VERSION,
         **{field: getattr(dataset, field) for field in fields},
+        "withheld": sorted(dataset.withheld),
         "problems": [asdict(problem) for problem in dataset.problems],
         "label_files": label_files,
     }
@@ -83,6 +84,7 @@ def load_dataset(folder: Path) -> Dataset:
         read=partial(_read_image, folder.resolve(), places),
         notes=tuple(document["notes"]),
         unfilled=tuple(document["unfilled"]),
+        withheld=frozenset(document.get("withheld", ())),
     )
 
 

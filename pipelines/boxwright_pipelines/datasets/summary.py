@@ -13,12 +13,12 @@ _SMALL, _LARGE = 32, 96  # COCO's bounds, in pixels a side
 
 def describe(dataset: Dataset) -> str:
     """The format, splits, classes and box sizes, then every problem with examples."""
-    counts = f"{len(dataset.samples):,} images"
+    counts = _count(len(dataset.samples), "image", "images")
     if dataset.task == "detect":
-        counts += f", {sum(len(sample.boxes) for sample in dataset.samples):,} boxes"
-    classes = f"{len(dataset.classes):,} class{'' if len(dataset.classes) == 1 else 'es'}"
+        counts += ", " + _count(sum(len(s.boxes) for s in dataset.samples), "box", "boxes")
+    classes = _count(len(dataset.classes), "class", "classes")
     lines = [f"Format: {dataset.format} ({dataset.task}); {counts}, {classes}", *dataset.notes]
-    if dataset.val_is_test:
+    if dataset.val_is_test and not dataset.shortfall():
         lines.append("One split is held out: it both picks the best epoch and gives the figures.")
     lines += ["", *_table(dataset), *_box_sizes(dataset), ""]
     for problem in dataset.problems:
@@ -30,6 +30,10 @@ def describe(dataset: Dataset) -> str:
     if reason := dataset.shortfall():
         lines += ["", *f"Warning: {reason}".splitlines()]
     return "\n".join(map(_printable, lines))
+
+
+def _count(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"
 
 
 def _table(dataset: Dataset) -> list[str]:

@@ -25,7 +25,7 @@ def read(folder: Folder) -> Labels | None:
             try:
                 tables[name] = _entries(name, document, labels.ids)
             except KeyError as error:
-                raise BoxwrightError(f"{name}: an image or category has no {error}.") from None
+                raise BoxwrightError(f"{name} lacks {error}, which COCO needs.") from None
             except (TypeError, ValueError, AttributeError) as error:
                 raise BoxwrightError(f"{name} is not laid out as COCO: {error}.") from None
     return attach_tables(folder, labels, tables)
@@ -44,8 +44,9 @@ def _parse(folder: Folder, name: str) -> dict[str, Any] | None:
         raise BoxwrightError(
             f"{name} cannot be read as JSON ({error}). Export it again, or put it in data.exclude."
         ) from None
-    is_coco = isinstance(document, dict) and {"images", "annotations"} <= document.keys()
-    return document if is_coco else None
+    if not isinstance(document, dict) or not {"images", "annotations"} <= document.keys():
+        return None
+    return document if "categories" in document or b'"bbox"' in content else None  # or captions
 
 
 def _without_outline(item: dict[str, Any]) -> dict[str, Any]:
@@ -63,22 +64,24 @@ def _entries(name: str, document: dict[str, Any], ids: dict[str, int]) -> list[E
             raise ValueError(f"category id {key} is both {classes[key]} and {label}")
         if key.isdecimal():
             ids.setdefault(label, int(key))
-    entries: dict[str, Entry] = {}
+    entries: dict[str, Entry] = {}  # by file name: some converters list an image once a box
+    references: dict[str, str] = {}
     for image in document["images"]:
-        size = stated_size(image.get("width"), image.get("height"))
         reference = str(image.get("file_name") or image.get("coco_url") or image["file_name"])
         key = _key(image["id"])
-        entry = entries.setdefault(key, Entry(reference, name, [], stated_size=size))
-        if entry.image != reference:
-            raise ValueError(f"image id {key} is both {entry.image} and {reference}")
+        if references.setdefault(key, reference) != reference:
+            raise ValueError(f"image id {key} is both {references[key]} and {reference}")
+        size = stated_size(image.get("width"), image.get("height"))
+        split = split_in(str(image.get("split")))
+        entries[reference] = Entry(reference, name, [], split, stated_size=size)
     for annotation in document["annotations"]:
-        key = _key(annotation.get("image_id"))
-        if key not in entries:
-            entries[key] = Entry(f"with id {key}", name, [])
+        key = _key(annotation["image_id"])
+        reference = references.get(key, f"with id {key}")
+        entry = entries.get(reference) or entries.setdefault(reference, Entry(reference, name, []))
         try:
-            entries[key].boxes.append(_box(annotation, classes))
+            entry.boxes.append(_box(annotation, classes))
         except (TypeError, ValueError) as error:
-            entries[key].error = f"{name}, annotation {annotation.get('id')}: {error}"
+            entry.error = f"{name}, annotation {annotation.get('id')}: {error}"
     return list(entries.values())
 
 

@@ -9,7 +9,15 @@ from itertools import islice
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.folder import Folder
 from boxwright_pipelines.datasets.formats.tables import attach_tables
-from boxwright_pipelines.datasets.labels import Box, Entry, Labels, class_name, number, stated_size
+from boxwright_pipelines.datasets.labels import (
+    Box,
+    Entry,
+    Labels,
+    class_name,
+    look_like_fractions,
+    number,
+    stated_size,
+)
 from boxwright_pipelines.datasets.split_names import split_in
 
 _DELIMITERS = ",;\t|"
@@ -43,6 +51,7 @@ class _Header:
     width: int
     columns: dict[str, int]
     layout: tuple[str, ...]
+    bare_x: bool  # x, y, w, h: in pixels that is the corner, but in fractions often the centre
 
 
 def read(folder: Folder) -> Labels | None:
@@ -69,21 +78,24 @@ def _find_header(name: str, text: str) -> _Header | None:
             titles = [re.sub(r"\((px|pixels)\)|[\W_]", "", cell.lower()) for cell in row]
             for layout in _LAYOUTS:
                 columns = _columns(titles, layout)
-                if not columns.keys() >= {"image", *layout}:
-                    continue
-                for column in columns.values():
-                    if titles.count(titles[column]) > 1:
-                        raise BoxwrightError(f"{name} has two {row[column]!r} columns. Remove one.")
-                spare = [
-                    row[i] for i, title in enumerate(titles) if title and i not in columns.values()
-                ]
-                if "label" not in columns and spare:
-                    raise BoxwrightError(
-                        f"{name} has no column named class or label. Rename the one that holds "
-                        f"the class ({', '.join(spare)}?), or add one."
-                    )
-                return _Header(index, delimiter, len(row), columns, layout)
+                if columns.keys() >= {"image", *layout} and "x3" not in titles:  # or a polygon
+                    _refuse_unclear_columns(name, titles, columns)
+                    bare_x = "w" in layout and titles[columns[layout[0]]] == "x"
+                    return _Header(index, delimiter, len(row), columns, layout, bare_x)
     return None
+
+
+def _refuse_unclear_columns(name: str, titles: list[str], columns: dict[str, int]) -> None:
+    used = [titles[column] for column in columns.values()]
+    for title in used:
+        if titles.count(title) > 1:
+            raise BoxwrightError(f"{name} has two columns named {title}. Remove one.")
+    spare = [title for title in titles if title and title not in used]
+    if "label" not in columns and spare:
+        raise BoxwrightError(
+            f"{name} has no column named class or label. "
+            f"Rename the one that holds the class ({', '.join(spare)}?), or add one."
+        )
 
 
 def _columns(titles: list[str], layout: tuple[str, ...]) -> dict[str, int]:
@@ -121,6 +133,11 @@ def _entries(name: str, text: str, header: _Header) -> list[Entry]:
                 entries[reference].boxes.append(_box(cells, header.layout))
         except ValueError as error:
             entries[reference].error = f"{where}: {error}"
+    if header.bare_x and look_like_fractions(entries.values()):
+        raise BoxwrightError(
+            f"{name}: x and y may be a box's corner or its centre. "
+            "Name the columns xmin and ymin, or x_center and y_center."
+        )
     return list(entries.values())
 
 

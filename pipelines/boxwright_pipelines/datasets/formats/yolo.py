@@ -1,4 +1,4 @@
-"""YOLO: one text file an image, with rows of `class x_centre y_centre width height` in fractions."""
+"""YOLO: one text file an image, a row a box: `class x_centre y_centre width height`."""
 
 import re
 from functools import cache
@@ -6,11 +6,11 @@ from posixpath import basename, dirname, splitext
 
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.folder import Folder
-from boxwright_pipelines.datasets.formats.split_lists import apply_lists
+from boxwright_pipelines.datasets.formats.split_lists import apply_lists, find_lists
 from boxwright_pipelines.datasets.formats.yolo_config import Config, Names, read_config
-from boxwright_pipelines.datasets.labels import Box, Entry, Labels, number
+from boxwright_pipelines.datasets.labels import MAX_BOXES, Box, Entry, Labels, number
 
-_ROW = re.compile(r"^\s*\d[\d.eE+]*([ \t,;]+[-+.\d][-+.,\deE]*){4}", re.MULTILINE)
+_ROW = re.compile(r"^[ \t]*\d[\d.eE+]*([ \t,;]+[-+.\d][-+.,\deE]*){4}", re.MULTILINE)
 _SURELY_PIXELS = 2.0  # a box may overshoot the frame, but not by the frame's whole size
 
 
@@ -25,7 +25,7 @@ def read(folder: Folder) -> Labels | None:
             if has_image:
                 texts[name] = error
             continue
-        has_rows = bool(_ROW.match(text))
+        has_rows = bool(_ROW.search(text, 0, 1000))
         recognised |= has_rows
         if has_image or has_rows:
             texts[name] = text
@@ -46,7 +46,10 @@ def read(folder: Folder) -> Labels | None:
         for index, label in names.by_id.items() if names else ():
             labels.ids.setdefault(label, index)
     folder.attach_sidecars(labels, entries)
-    labels.listed = {image: split for image in folder.images if (split := config.split_of(image))}
+    # What the configuration says comes last, and so overrules lists that it does not mention.
+    others = {name: split for name, split in find_lists(folder).items() if name not in config.lists}
+    apply_lists(folder, labels, others)
+    labels.listed |= {image: split for image in folder.images if (split := config.split_of(image))}
     apply_lists(folder, labels, config.lists)
     return labels
 
@@ -57,6 +60,8 @@ def _entry(name: str, text: str | ValueError, config: Config) -> Entry:
         entry.error = f"{name}: {text}"
         return entry
     for line_number, line in enumerate(text.splitlines(), 1):
+        if len(entry.boxes) > MAX_BOXES:
+            break
         if cells := line.partition("#")[0].replace(";", " ").replace(", ", " ").split():
             try:
                 entry.boxes.append(_box(cells[0].split(",") if len(cells) == 1 else cells, config))

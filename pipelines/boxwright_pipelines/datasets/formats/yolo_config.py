@@ -10,7 +10,6 @@ import yaml
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.dataset import Split
 from boxwright_pipelines.datasets.folder import Folder
-from boxwright_pipelines.datasets.formats.split_lists import find_lists
 from boxwright_pipelines.datasets.labels import class_name, most_held_out
 
 _NAME_LISTS = re.compile(
@@ -60,11 +59,16 @@ def read_config(folder: Folder) -> Config:
             _add_split(folder, config, name, key, value)
     for name in folder.with_suffix(".names", ".labels", ".txt"):
         if _NAME_LISTS.fullmatch(basename(name)) and not folder.has_image_named(splitext(name)[0]):
-            lines = [line for line in folder.required_text(name).splitlines() if line.strip()]
-            config.names.append(Names(name, dict(enumerate(map(class_name, lines)))))
+            config.names.append(Names(name, _listed_names(folder.required_text(name))))
     config.names = [names for names in config.names if names.by_id]
-    config.lists = config.lists or find_lists(folder)
     return config
+
+
+def _listed_names(text: str) -> dict[int, str]:
+    """A name a line, perhaps after its id."""
+    lines = [class_name(line) for line in text.splitlines() if line.strip()]
+    numbered = [re.fullmatch(rf"{index}[:,. ] ?(.+)", line) for index, line in enumerate(lines)]
+    return dict(enumerate([match[1] for match in numbered if match] if all(numbered) else lines))
 
 
 def _add_yaml(folder: Folder, config: Config, name: str, text: str) -> None:
