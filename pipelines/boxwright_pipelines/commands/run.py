@@ -3,9 +3,12 @@
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from boxwright_pipelines.project import Project
 
 
 def run(
@@ -20,14 +23,9 @@ def run(
 
     A model that is held back is a normal outcome, with exit status 0.
     """
+    project = _prepare()
+
     from boxwright.progress import say
-    from boxwright_pipelines.params import load_params
-    from boxwright_pipelines.project import Project
-
-    project = Project.find()
-    load_params(project.params)
-    _unwind_on_sigterm()
-
     from boxwright_pipelines.flows.server import server_for_run
 
     with server_for_run(project) as wait_until_up:
@@ -57,14 +55,9 @@ def schedule(
 
     It uses the Prefect server at PREFECT_API_URL if that is set, and else starts one on loopback.
     """
+    project = _prepare()
+
     from boxwright.progress import say
-    from boxwright_pipelines.params import load_params
-    from boxwright_pipelines.project import Project
-
-    project = Project.find()
-    load_params(project.params)
-    _unwind_on_sigterm()
-
     from boxwright_pipelines.flows.schedule import deployment_name, parse_schedule, serve
     from boxwright_pipelines.flows.server import server_for_schedule
 
@@ -75,6 +68,16 @@ def schedule(
         serve(project, when)
 
 
-def _unwind_on_sigterm() -> None:
-    """By default SIGTERM ends Python on the spot, before the server has saved the run's state."""
+def _prepare() -> "Project":
+    """Report a mistake in params.yaml now, and not after Prefect's slow start."""
+    from boxwright.errors import BoxwrightError
+    from boxwright_pipelines.params import load_params
+    from boxwright_pipelines.project import Project
+
+    if os.name != "posix":
+        raise BoxwrightError("This command needs Linux or macOS. On Windows, run it in WSL.")
+    project = Project.find()
+    load_params(project.params)
+    # By default SIGTERM ends Python on the spot, before the server has saved the run's state.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    return project

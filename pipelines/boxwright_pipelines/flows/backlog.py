@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC
 from uuid import UUID
 
 from prefect import get_client
 from prefect.client.schemas import filters
-from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.objects import State, StateType
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Crashed
+from prefect.types import DateTime
 
 from boxwright.atomic import write_atomically
 from boxwright_pipelines.project import Project
@@ -22,13 +23,13 @@ def cancel_missed_runs(deployment: UUID) -> int:
         state=filters.FlowRunFilterState(
             type=filters.FlowRunFilterStateType(any_=[StateType.SCHEDULED])
         ),
-        expected_start_time=filters.FlowRunFilterExpectedStartTime(before_=datetime.now(UTC)),
+        expected_start_time=filters.FlowRunFilterExpectedStartTime(before_=DateTime.now(UTC)),
     )
     count = 0
     with get_client(sync_client=True) as client:
         while runs := client.read_flow_runs(flow_run_filter=overdue):
             for run in runs:
-                state = Cancelled(message="Missed. A run in progress does its work.")
+                state: State = Cancelled(message="Missed. A run in progress does its work.")
                 client.set_flow_run_state(run.id, state, force=True)
             count += len(runs)
     return count
@@ -42,7 +43,7 @@ def marking(project: Project, run: UUID) -> Iterator[None]:
         with get_client(sync_client=True) as client, suppress(ObjectNotFound, ValueError):
             earlier = client.read_flow_run(UUID(mark.read_text(encoding="utf-8")))
             if earlier.id != run and earlier.state and not earlier.state.is_final():
-                state = Crashed(message="Its process ended without warning.")
+                state: State = Crashed(message="Its process ended without warning.")
                 client.set_flow_run_state(earlier.id, state, force=True)
     write_atomically(mark, str(run))
     try:

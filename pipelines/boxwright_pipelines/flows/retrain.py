@@ -1,11 +1,13 @@
 """The flow: a task for each stage of dvc.yaml, then the release gate, the push and the tidying."""
 
 import logging
+import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any, cast
 
+import httpx
 from dvc.exceptions import DvcException
 from filelock import FileLock, Timeout
 from prefect import flow, get_run_logger, task
@@ -13,7 +15,8 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.context import FlowRunContext, get_run_context
 from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogHandler
+from prefect.logging.handlers import APILogWorker
+from prefect.runtime import task_run
 from prefect.states import Cancelled, Completed
 
 from boxwright.errors import BoxwrightError, TransientError
@@ -36,6 +39,8 @@ SECONDS_BEFORE_RETRIES = [5.0, 30.0]
 # A run's log goes to the server. The terminal gets `_tell`'s plain lines, and no tracebacks.
 for _name in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_name).propagate = False
+for _name in ("dvc", "prefect.runner"):  # they report each poll and each write of dvc.lock
+    logging.getLogger(_name).setLevel(logging.WARNING)
 
 
 def _tell(message: str) -> None:
@@ -59,6 +64,7 @@ def _announce_failure(_flow: Any, run: FlowRun, state: State) -> None:
 _step = task(
     cache_policy=NO_CACHE,
     persist_result=False,
+    task_run_name=lambda: task_run.task_name,
     retries=len(SECONDS_BEFORE_RETRIES),
     retry_delay_seconds=SECONDS_BEFORE_RETRIES,
     retry_condition_fn=_may_succeed_next_time,
@@ -97,7 +103,7 @@ def _opened(project: Project) -> Iterator[Pipeline]:
     with chdir(project.root), open_repo(project) as repo:  # DVC's API goes by the directory
         try:
             yield Pipeline(project, repo, _tell)
-        except DvcException as error:
+        except (DvcException, sqlite3.OperationalError) as error:  # DVC keeps hashes in SQLite
             cause = f" ({error.__cause__})" if error.__cause__ else ""
             raise BoxwrightError(f"DVC: {error}{cause}") from None
 
@@ -112,7 +118,7 @@ def _retrain(pipeline: Pipeline, params: Params, force: bool) -> Outcome:
     with ExitStack() as pinned:
         try:
             for name in names:
-                run_stage.with_options(name=name, task_run_name=name)(pipeline, name)
+                run_stage.with_options(name=name)(pipeline, name)
                 if name == "plan":  # a `dvc repro` by hand begins by writing the plans
                     pinned.enter_context(pipeline.turns.pinning(project.plans))
             with pipeline.turns.alone():
@@ -153,13 +159,14 @@ def run_stage(pipeline: Pipeline, name: str) -> State:
 @_step
 def release(pipeline: Pipeline, rules: ReleaseParams, force: bool) -> Outcome:
     project = pipeline.project
+    _tell("release: running")
     show_figures(project)
     outcome = promote(project, load_dataset(project.dataset), rules, force)
     show_decision(outcome)
-    _tell(outcome.headline if outcome.is_news else f"No new release. {outcome.headline}")
-    if outcome.is_news or not outcome.is_live:
-        for detail in outcome.details:
-            _tell(f"  {detail}")
+    if outcome.is_live and not outcome.is_news:
+        _tell("Nothing to release: this model is live already.")
+    else:
+        _tell("\n  ".join([outcome.headline, *outcome.details]))
 
     before = project.report.read_bytes()
     add_decision(project, outcome.is_live, outcome.headline, outcome.details)
@@ -191,6 +198,11 @@ def run_once(project: Project, force: bool) -> None:
     """Run the flow in this process, and see its logs to the server before that stops."""
     try:
         retrain(str(project.root), force)
+    except httpx.HTTPError as error:
+        raise BoxwrightError(
+            f"Prefect's server failed during the run ({type(error).__name__}). "
+            "Check it and the space on its disk; the next run takes up the work again."
+        ) from None
     finally:
-        APILogHandler.flush()
+        APILogWorker.drain_all()
         EventsWorker.drain_all()

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import httpx
 from filelock import FileLock, Timeout
+from prefect import get_client
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from boxwright.atomic import write_atomically
@@ -148,8 +149,6 @@ def _wait_until_up(process: "subprocess.Popen[str]", address: str, log: Path) ->
 
 
 def _check_users_server() -> None:
-    from prefect import get_client
-
     with get_client(sync_client=True) as client:
         if client.api_healthcheck() is not None:
             raise BoxwrightError(

@@ -10,9 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dvc.exceptions import DvcException, NotDvcRepoError
+from dvc.exceptions import DvcException, NotDvcRepoError, UploadError
 from dvc.fs import FileSystem
 from dvc.repo import Repo
+from dvc.utils.serialize import load_yaml
+from dvc_data.hashfile.hash_info import HashInfo
+from dvc_data.hashfile.transfer import transfer
 
 from boxwright.errors import BoxwrightError, TransientError
 from boxwright_pipelines.datasets.credentials import redact
@@ -93,6 +96,7 @@ class ReleaseRemote:
             for release in filter(self._store.has, ours.releases[len(theirs.releases) :]):
                 if not self._store.is_whole(release):
                     continue  # `fetch` would only refuse it
+                self._push_outputs(self._store.folder(release.number) / "dvc.lock")
                 for name in (*release.files, RECORD):
                     self._upload(self._store.folder(release.number) / name)
             self._upload(self._store.index_file)
@@ -110,6 +114,21 @@ class ReleaseRemote:
             raise TransientError(
                 f"The DVC remote {self.name} failed: {cause}\nCheck it with: dvc status --cloud"
             ) from None
+
+    def _push_outputs(self, lock: Path) -> None:
+        """Upload what a release's dvc.lock names. `dvc push` sees only the work tree's."""
+        remote, cache = self._repo.cloud.get_remote(), self._repo.cache.local
+        if remote.fs.version_aware or not lock.exists():  # the former stores by path, not by hash
+            return
+        wanted = {out.fs_path for out in self._repo.index.outs if out.can_push and not out.remote}
+        hashes = [
+            HashInfo("md5", out["md5"])
+            for stage in load_yaml(str(lock))["stages"].values()
+            for out in stage.get("outs", ())
+            if str(self._project.root / out["path"]) in wanted and cache.exists(out["md5"])
+        ]
+        if failed := transfer(cache, remote.odb, hashes, shallow=False).failed:
+            raise UploadError(len(failed))
 
     def _upload(self, file: Path) -> None:
         fs, path = self._locate(*file.relative_to(self._store.root).parts)

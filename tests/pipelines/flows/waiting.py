@@ -8,12 +8,12 @@ import psutil
 SECONDS_TO_GIVE_UP = 900
 
 
-def wait_for(condition):
+def wait_for(condition, seconds_between=0.2):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + SECONDS_TO_GIVE_UP
     while not (value := condition()):
         assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.2)
+        time.sleep(seconds_between)
     return value
 
 

@@ -105,3 +105,22 @@ def test_dvc_gc_takes_no_release(project, store, clone):
         repo.gc(workspace=True, cloud=True, force=True)
     assert store.is_whole(store.read().live)
     assert (fetch(clone, 1) / "model.onnx").exists()
+
+
+def test_the_data_of_a_release_is_pushed_though_the_work_tree_has_moved_on(
+    project, storage, monkeypatch
+):
+    monkeypatch.chdir(project.root)
+    project.pipeline.write_text(
+        "stages: {make: {cmd: mkdir data; cp source data; echo secret > private, deps: [source], "
+        "outs: [data, private: {push: false}]}}"
+    )
+    for content in ("released", "later"):
+        (project.root / "source").write_text(content)
+        with open_repo(project) as repo:
+            repo.reproduce()
+        if content == "released":
+            offer(project, 3)
+    push(project)
+    pushed = {path.read_text() for path in storage.glob("files/md5/*/*") if not path.suffix}
+    assert pushed == {"released"}
