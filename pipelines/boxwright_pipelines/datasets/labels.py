@@ -1,6 +1,5 @@
 """What a reader finds: labels as their files state them, before any image is opened."""
 
-import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -13,6 +12,8 @@ from boxwright_pipelines.datasets.dataset import SPLITS, Split
 from boxwright_pipelines.datasets.problems import Fault, Findings
 
 MAX_BOXES = 10_000  # an image
+
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")  # left by terminals and by pasting
 
 
 class Box(NamedTuple):
@@ -59,7 +60,8 @@ def whole_image(label: str) -> list[Box]:
 
 def class_name(text: object) -> str:
     """A name in one spelling, whichever system typed it."""
-    name = unicodedata.normalize("NFC", " ".join(str("" if text is None else text).split()))
+    visible = _INVISIBLE.sub("", str("" if text is None else text))
+    name = unicodedata.normalize("NFC", " ".join(visible.split()))
     if not name:
         raise ValueError("a box has no class name")
     return name
@@ -70,16 +72,18 @@ def number(text: object) -> float:
     try:
         value = float(text)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
-        written = str("" if text is None else text).strip()
+        written = unicodedata.normalize("NFKC", str("" if text is None else text)).strip()
+        if not written:
+            raise ValueError("a coordinate is missing") from None
         if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", written):
             raise ValueError(
                 f"the comma in {written} may mark decimals or thousands; write it without"
             ) from None
-        if not re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", written):
+        if not re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", written):
             raise ValueError(f"{written[:40]!r} is not a number") from None
         value = float(written.replace(",", "."))
-    if not math.isfinite(value):
-        raise ValueError(f"{text} is not a finite number")
+    if not abs(value) < 1e9:  # nor is NaN
+        raise ValueError(f"{text} is not a finite number of pixels")
     return value
 
 

@@ -27,6 +27,8 @@ from boxwright_pipelines.datasets.splits import (
     report_missing_classes,
 )
 
+_UNREAD_IMAGE_SUFFIXES = (".heic", ".heif", ".jp2", ".jxl", ".dcm", ".dng", ".cr2", ".nef", ".arw")
+
 
 def read_source(params: DataParams, state: Path | None = None) -> Dataset:
     """Fetch, read, check, repair and split. `state` is the project's folder for caches."""
@@ -34,6 +36,8 @@ def read_source(params: DataParams, state: Path | None = None) -> Dataset:
     found = read_labels(folder, params.format)
     format_name, labels = next(iter(found.items()))
     findings = labels.findings
+    for name in folder.with_suffix(*_UNREAD_IMAGE_SUFFIXES):
+        findings.add(Fault.OTHER_IMAGE_FORMAT, name)
     if labels.task == "detect":
         labels.notes.insert(0, f"Labels: {name_files(labels)}")
         if not labels.read:

@@ -24,7 +24,9 @@ class Fault(Enum):
         "left out; data.unlabelled_as_background takes them as background",
     )
     TAKEN_AS_BACKGROUND = "images without labels", "taken as background"
+    OTHER_IMAGE_FORMAT = "images in a format that is not read", "left out; save them as JPEG or PNG"
     NO_CLASS_FOLDER = "images outside the class folders", "left out"
+    IDLE_ROW = "rows with neither an image nor a box", "skipped"
     EMPTY_BOX = "boxes with no area", "dropped"
     REVERSED_BOX = "boxes with reversed corners", "put in order"
     OVERSHOOT = "boxes partly out of frame", "clipped"

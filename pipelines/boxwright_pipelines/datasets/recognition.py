@@ -1,6 +1,8 @@
 """Tells which format a source is in, and what to do when it holds labels in several."""
 
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from posixpath import dirname, splitext
 
 import numpy as np
@@ -34,6 +36,11 @@ _READERS: dict[str, Callable[[Folder], Labels | None]] = {
 }
 _STALE_SHARE = 0.05  # a copy that differs on more images than this is a rival, not a copy
 _ROUNDING = 2.0  # pixels; converters round, and some count from 1
+_SIGNS_OF_BOXES = re.compile(
+    rb'\bxtl=|"(bbox|box2d|coordinates|points|rectanglelabels|regions|xmin)"'
+    rb"|\.(jpe?g|png)([\s,;]+[\d.]+){4}",
+    re.IGNORECASE,
+)
 
 
 def read_labels(folder: Folder, wanted: Format) -> dict[str, Labels]:
@@ -43,7 +50,7 @@ def read_labels(folder: Folder, wanted: Format) -> dict[str, Labels]:
     for name, reader in _READERS.items():
         if wanted not in ("auto", name):
             continue
-        if wanted == "auto" and name == "folders" and (found or errors or _has_sidecars(folder)):
+        if wanted == "auto" and name == "folders" and (found or errors or _foreign_labels(folder)):
             break
         try:
             labels = reader(folder)
@@ -144,10 +151,17 @@ def _agree(ours: Entry, theirs: Entry, image: ImageFacts) -> bool:
     )
 
 
-def _has_sidecars(folder: Folder) -> bool:
-    """Labels in a format that we do not read must not turn a detection set into a classifier's."""
-    files = folder.with_suffix(".json", ".xml", ".txt")
-    return sum(folder.has_image_named(splitext(name)[0]) for name in files) > len(folder.images) / 2
+def _foreign_labels(folder: Folder) -> str | None:
+    """A file of boxes in a format that is not read. Its images must not pass for class folders."""
+    files = folder.with_suffix(".json", ".xml", ".csv", ".tsv", ".txt")
+    sidecars = [name for name in files if folder.has_image_named(splitext(name)[0])]
+    if len(sidecars) > len(folder.images) / 2:
+        return sidecars[0]
+    for name in files:
+        with suppress(ValueError):
+            if _SIGNS_OF_BOXES.search(folder.read(name), 0, 65536):
+                return name
+    return None
 
 
 def _nothing_found(folder: Folder, wanted: Format) -> BoxwrightError:
@@ -157,14 +171,15 @@ def _nothing_found(folder: Folder, wanted: Format) -> BoxwrightError:
         return BoxwrightError(f"The source holds no images (JPEG, PNG, WebP, TIFF or BMP).{hint}")
     if wanted != "auto":
         return BoxwrightError(f"The source holds no {wanted} labels. Set data.format to auto.")
+    foreign = _foreign_labels(folder)
+    other_way = " If the folders are the classes, set data.format to folders." if foreign else ""
     if tables := folder.with_suffix(".csv", ".tsv"):
         return BoxwrightError(
-            f"{tables[0]} has no header row that names an image and a box. "
-            "Name the columns filename, class, xmin, ymin, xmax and ymax."
+            f"{tables[0]} has no header row that names an image and a box.\n"
+            f"Name the columns filename, class, xmin, ymin, xmax and ymax.{other_way}"
         )
-    files = folder.with_suffix(".json", ".xml") or folder.with_suffix(".txt")
-    seen = f" ({files[0]} is none of these)" if files else ""
+    seen = f" ({foreign} is none of these)" if foreign else ""
     return BoxwrightError(
-        f"The source has {len(folder.images):,} images but no labels as VOC, COCO, YOLO, CSV or a "
-        f"folder a class{seen}.\nExport them as one of those, in the folder with the images."
+        f"The source has images but no labels as VOC, COCO, YOLO, CSV or a folder a class{seen}.\n"
+        f"Export them as one of those, in the folder with the images.{other_way}"
     )

@@ -110,7 +110,8 @@ def _http_get(url: str) -> Iterator[Any]:
     import requests
 
     address, user = split_user(url)
-    auth = (user[0].encode(), user[1].encode()) if user else None
+    # As bytes, because requests would encode text as Latin-1.
+    auth: Any = (user[0].encode(), user[1].encode()) if user else None
     headers = {"Accept-Encoding": "identity"}
     with requests.get(address, auth=auth, headers=headers, stream=True, timeout=_TIMEOUT) as answer:
         status = answer.status_code

@@ -1,6 +1,7 @@
 """Turns boxes as written into boxes fit to train on, and names into classes."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -67,11 +68,11 @@ def repair_boxes(entry: Entry, image: ImageFacts, findings: Findings) -> None:
 
 
 def merge_spellings(labels: Labels, case_sensitive: bool) -> None:
-    """Give names that differ only in case their commonest spelling."""
+    """Give names that differ only in case or width their commonest spelling."""
     counts = Counter(box.label for entry in labels.entries for box in entry.boxes)
     spellings = defaultdict(list)
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        spellings[name.casefold()].append(name)
+        spellings[unicodedata.normalize("NFKC", name).casefold()].append(name)
     renamed = {}
     for first, *others in spellings.values():
         if others and (case_sensitive or len(first) == 1):  # as in text, or chess pieces

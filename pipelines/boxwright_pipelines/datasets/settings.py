@@ -11,7 +11,7 @@ Format = Literal["auto", "coco", "voc", "yolo", "csv", "recordio", "cifar", "fol
 
 
 class DataParams(Section):
-    source: str = Field("demo", min_length=1)
+    source: str = Field(default="demo", min_length=1)
     """A folder, a zip or tar, a URL, or one of demo, bccd, pikachu, bananas, hotdog, cifar10."""
 
     format: Format = "auto"
@@ -20,7 +20,7 @@ class DataParams(Section):
     checksum: str | None = None
     """What an archive must hash to, as sha256:HEX (or sha512, sha1, md5)."""
 
-    exclude: list[str] = Field([])
+    exclude: list[str] = Field(default=[])
     """Files and folders of the source to pass over, as patterns such as "old" or "*_v1.json"."""
 
     unlabelled_as_background: bool = False
@@ -29,16 +29,16 @@ class DataParams(Section):
     case_sensitive_classes: bool = False
     """Keep "Car" and "car" as two classes. Names of one letter are always kept apart."""
 
-    max_unusable: float = Field(0.05, ge=0, le=1)
+    max_unusable: float = Field(default=0.05, ge=0, le=1)
     """The share of images that may be left out as broken before the run stops."""
 
-    val_share: float = Field(0.1, ge=0, lt=1)
+    val_share: float = Field(default=0.1, ge=0, lt=1)
     """The share of images that picks the best epoch, if the source has no val split."""
 
-    test_share: float = Field(0.15, ge=0, lt=1)
+    test_share: float = Field(default=0.15, ge=0, lt=1)
     """The share of images held out for the final figures, if the source holds none out."""
 
-    fold: int = Field(0, ge=0)
+    fold: int = Field(default=0, ge=0)
     """Which share is held out: with test_share 0.25, folds 0 to 3 test on different quarters."""
 
     group_by: str | None = None

@@ -52,6 +52,8 @@ def test_the_same_labels_in_any_format_give_the_same_dataset(tmp_path, seed):
         lambda text: text.replace("\n", "\n\n,,,,,\n"),
         lambda text: text.replace(".jpg", ".JPG").replace("filename,class", "File Name,CLASS"),
         lambda text: "\ufeffLine 3; night shift, 2 May\n\n" + text,
+        lambda text: text.replace(",nut,", ",nut\u200b ,", 1).replace(",no,", ",\uff4e\uff4f,", 1),
+        lambda text: text.replace("\n", "\n,,px,px,px,px\n", 1) + "Total,,5,5,900,900\n",
         lambda text: "sep=,\n" + text,
         lambda text: text + text.partition("\n")[0],
     ],
@@ -59,11 +61,7 @@ def test_the_same_labels_in_any_format_give_the_same_dataset(tmp_path, seed):
 def test_how_a_csv_was_saved_changes_nothing(tmp_path, resave):
     labels = random_labels(0)
     put(write_csv(tmp_path, labels) / "labels.csv", resave(csv_text(labels)))
-    dataset = read(tmp_path)
-    assert (boxes_of(dataset), dataset.problems) == (
-        labels,
-        read(write_csv(tmp_path, labels)).problems,
-    )
+    assert boxes_of(read(tmp_path, max_unusable=0)) == labels
 
 
 @pytest.mark.parametrize(
@@ -209,6 +207,13 @@ def test_coco_with_ids_as_text_outlines_alone_and_an_image_listed_twice(tmp_path
     assert dict(zip(dataset.classes, dataset.category_ids, strict=True)) == {"no": 13, "nut": 3}
 
 
+def test_a_coco_crowd_region_is_neither_object_nor_background(tmp_path):
+    document = coco_document({"a": [BOX, ("nut", 40, 0, 80, 60)]})
+    document["annotations"][1]["iscrowd"] = 1
+    put(write_coco(tmp_path, {"a": []}) / "labels.json", json.dumps(document))
+    assert read(tmp_path).samples[0].ignored.tolist() == [False, True]
+
+
 def test_a_cut_off_coco_file_is_refused_rather_than_read_as_class_folders(tmp_path):
     write_images(tmp_path / "day", "a")
     write_images(tmp_path / "night", "b")
@@ -224,6 +229,41 @@ def test_labels_in_an_unknown_format_are_not_read_as_class_folders(tmp_path):
     with pytest.raises(BoxwrightError, match=r"day\.json is none of these"):
         read(tmp_path)
     assert read(tmp_path, format="folders").classes == ("day", "night")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("cvat.xml", '<annotations><image name="a.jpg"><box xtl="1"/></image></annotations>'),
+        ("createml.json", '[{"image": "a.jpg", "annotations": [{"coordinates": {}}]}]'),
+        ("boxes.csv", "day/a.jpg,1,1,5,5,nut"),
+    ],
+)
+def test_one_file_of_boxes_in_an_unknown_format_is_named(tmp_path, name, text):
+    write_images(tmp_path / "day", "a")
+    write_images(tmp_path / "night", "b")
+    put(tmp_path / name, text)
+    with pytest.raises(BoxwrightError, match=rf"(?s){name}.*data\.format to folders"):
+        read(tmp_path)
+
+
+def test_class_folders_with_other_files_about(tmp_path):
+    for name in ("bus", "car", "train"):
+        write_images(tmp_path / name / "monday", [name])
+    put(tmp_path / "sizes.txt", "1 60 27 325 304\n")
+    put(tmp_path / "car" / "phone.HEIC", "")
+    dataset = read(tmp_path)
+    assert dataset.classes == ("bus", "car", "train")
+    assert problem(dataset, "not read").examples == ("car/phone.HEIC",)
+
+
+def test_voc_tags_in_any_case_and_lists_that_name_the_label_file_too(tmp_path):
+    write_voc(tmp_path, plain_labels(2))
+    put(tmp_path / "Annotations" / "img0.xml", voc_text([BOX]).replace("object>", "Object>"))
+    put(tmp_path / "valid.txt", "./images/img0.jpg ./Annotations/img0.xml")
+    dataset = read(tmp_path)
+    assert boxes_of(dataset) == plain_labels(2)
+    assert splits_of(dataset) == {"img0": "val", "img1": "train"}
 
 
 def test_copies_in_other_formats_count_once_and_are_named(tmp_path):

@@ -40,7 +40,7 @@ def test_boxes_with_one_right_repair_are_repaired_and_counted(tmp_path, write):
     ("text", "reason"),
     [
         (voc_text([("nut", 5, 5, 5, 5)]), "no box on images/img0.jpg has an area"),
-        (voc_text([BOX, ("nut", 1, 1, "", 5)]), "is not a number"),
+        (voc_text([BOX, ("nut", 1, 1, "", 5)]), "a coordinate is missing"),
         (voc_text([BOX, ("", 1, 1, 5, 5)]), "no class name"),
         (voc_text([BOX])[:-9], "not valid XML"),
         (voc_text([BOX] * (MAX_BOXES + 1)), "over the limit"),

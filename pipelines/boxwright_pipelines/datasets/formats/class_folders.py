@@ -39,7 +39,8 @@ def _sort(
     nested = {name for name, group in below.items() if any(i.count("/") > depth + 1 for i in group)}
     named = {name for name in below if split_in(name)}
     # `train` beside `bus` and `car` is a class. A split has classes in it, or splits beside it.
-    holds_splits = not split and (named & nested or (named and named == below.keys()))
+    mostly_splits = bool(named & nested) and 2 * len(named) >= len(nested)
+    holds_splits = not split and (mostly_splits or named == below.keys())
     for name, group in below.items():
         if holds_splits and (name in named or name in nested):
             yield from _sort(group, split_in(name), depth + 1)

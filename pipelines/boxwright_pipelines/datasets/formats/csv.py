@@ -5,6 +5,7 @@ import io
 import re
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.folder import Folder
@@ -18,6 +19,7 @@ from boxwright_pipelines.datasets.labels import (
     number,
     stated_size,
 )
+from boxwright_pipelines.datasets.problems import Fault
 from boxwright_pipelines.datasets.split_names import split_in
 
 _DELIMITERS = ",;\t|"
@@ -55,20 +57,20 @@ class _Header:
 
 
 def read(folder: Folder) -> Labels | None:
-    tables = {}
+    labels, tables = Labels(), {}
     for name in folder.with_suffix(".csv", ".tsv"):
         text = folder.required_text(name)
         try:
             if header := _find_header(name, text):
-                tables[name] = _entries(name, text, header)
+                tables[name] = _entries(folder, name, text, header, labels)
         except csv.Error as error:
             raise BoxwrightError(
                 f"{name} is not valid CSV ({error}). Look for a stray quote."
             ) from None
-    return attach_tables(folder, Labels(), tables)
+    return attach_tables(folder, labels, tables)
 
 
-def _rows(text: str, delimiter: str) -> "csv.Reader":
+def _rows(text: str, delimiter: str) -> Any:
     return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
 
 
@@ -110,7 +112,7 @@ def _columns(titles: list[str], layout: tuple[str, ...]) -> dict[str, int]:
     return columns
 
 
-def _entries(name: str, text: str, header: _Header) -> list[Entry]:
+def _entries(folder: Folder, name: str, text: str, header: _Header, labels: Labels) -> list[Entry]:
     entries: dict[str, Entry] = {}
     rows = _rows(text, header.delimiter)
     *_, titles = islice(rows, header.row + 1)
@@ -118,21 +120,26 @@ def _entries(name: str, text: str, header: _Header) -> list[Entry]:
         cells = {role: row[i].strip() if i < len(row) else "" for role, i in header.columns.items()}
         if row == titles or not any(cells.values()):
             continue
-        where = f"{name}, line {rows.line_num}"
-        reference = cells["image"]
+        where, reference = f"{name}, line {rows.line_num}", cells["image"]
+        boxes, error = [], None
+        try:
+            if any(cell.strip() for cell in row[header.width :]):
+                raise ValueError("more cells than the header has; put quotes around commas")
+            if cells.get("label") or any(cells[role] for role in header.layout):
+                boxes.append(_box(cells, header.layout))
+        except ValueError as reason:
+            error = f"{where}: {reason}"
+        if not boxes and not folder.has_image_named(reference):  # units, totals or a remark
+            labels.findings.add(Fault.IDLE_ROW, where)
+            continue
         if not reference:
             raise BoxwrightError(f"{where} names no image. Fill it in, or remove the row.")
         if reference not in entries:
             size = stated_size(cells.get("image_width"), cells.get("image_height"))
             split = split_in(cells.get("split", ""))
             entries[reference] = Entry(reference, name, [], split, stated_size=size)
-        try:
-            if any(cell.strip() for cell in row[header.width :]):
-                raise ValueError("more cells than the header has; put quotes around commas")
-            if cells.get("label") or any(cells[role] for role in header.layout):
-                entries[reference].boxes.append(_box(cells, header.layout))
-        except ValueError as error:
-            entries[reference].error = f"{where}: {error}"
+        entries[reference].boxes += boxes
+        entries[reference].error = entries[reference].error or error
     if header.bare_x and look_like_fractions(entries.values()):
         raise BoxwrightError(
             f"{name}: x and y may be a box's corner or its centre. "

@@ -12,6 +12,7 @@ from boxwright_pipelines.datasets.problems import Fault
 from boxwright_pipelines.datasets.split_names import split_in, words
 
 _PRESENCE = re.compile(r"\S+\s+(-1|0|1)")  # a line of VOC's lists by class, such as cat_train.txt
+_LABEL_FILE = re.compile(r"\s+\S+\.xml$")  # which some lists give after the image
 _OTHER_TASKS = re.compile(r"ImageSets/(Action|Layout|Segmentation)/", re.IGNORECASE)
 
 
@@ -33,6 +34,7 @@ def apply_lists(folder: Folder, labels: Labels, lists: Mapping[str, Split]) -> N
         lines = [line.strip() for line in folder.required_text(name).splitlines() if line.strip()]
         if all(_PRESENCE.fullmatch(line) and not folder.has_image_named(line) for line in lines):
             continue
+        lines = [_LABEL_FILE.sub("", line) for line in lines]
         images = [image for names in folder.match(lines, dirname(name)) for image in names]
         if "trainval" in "".join(words(basename(name))):
             pooled.update(images)

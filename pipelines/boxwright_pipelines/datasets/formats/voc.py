@@ -28,7 +28,9 @@ def _read_file(folder: Folder, name: str, stems: set[str]) -> Entry | None:
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         entry.error = f"{name}: not valid XML ({error})"
         return entry if folder.has_image_named(stem) else None
-    if root.tag.lower() != "annotation":
+    for element in root.iter():  # or an <Object> would make its image background
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
         return None
 
     # <filename> goes stale when files are renamed, so the XML file's own name comes first.

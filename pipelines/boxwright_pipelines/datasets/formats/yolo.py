@@ -26,6 +26,8 @@ def read(folder: Folder) -> Labels | None:
                 texts[name] = error
             continue
         has_rows = bool(_ROW.search(text, 0, 1000))
+        if has_rows and not has_image:  # an orphan, or some other table of numbers
+            has_rows = not _entry(name, text, Config()).error
         recognised |= has_rows
         if has_image or has_rows:
             texts[name] = text
