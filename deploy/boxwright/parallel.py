@@ -4,11 +4,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+# Each finished task wakes the reading thread, which takes a core and its caches from the work.
+_ITEMS_A_TASK = 4
 
 
 def core_count() -> int:
@@ -23,17 +26,20 @@ def map_in_threads(
 ) -> Iterator[R]:
     """`map` in threads, by default one a core, working `ahead` items past the one it yields."""
     threads = threads or core_count()
-    # Several items a thread, so that a slow item or a slow reader does not leave cores idle.
-    ahead = max(ahead, 8 * threads)
-    started: deque[Future[R]] = deque()
+    # Several tasks a thread, so that a slow item or a slow reader does not leave cores idle.
+    tasks_ahead = max(ahead // _ITEMS_A_TASK, 3 * threads)
+    remaining = iter(items)
+    # The first go singly, so that even a handful of items is spread over the threads.
+    tasks = chain(batched(islice(remaining, threads), 1), batched(remaining, _ITEMS_A_TASK))
+    started: deque[Future[list[R]]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
-        for item in items:
-            started.append(pool.submit(work, item))
-            if len(started) > ahead:
-                yield started.popleft().result()
+        for task in tasks:
+            started.append(pool.submit(list, map(work, task)))
+            if len(started) > tasks_ahead:
+                yield from started.popleft().result()
         while started:
-            yield started.popleft().result()
+            yield from started.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -100,7 +100,7 @@ def test_answers_come_in_order_from_an_endless_source(detector, wrap):
     endless = (picture(red=(index % 50, 0, 64, 9)) for index in drawn)
     answers = islice(answer_images(wrap(load(detector)), endless), 120)
     assert [round(answer.boxes[0, 0]) for answer in answers] == [i % 50 for i in range(120)]
-    assert next(drawn) < 120 + 50 + 8 * core_count()
+    assert next(drawn) < 120 + 50 + 12 * core_count()
 
 
 def with_metadata(source, target, change):
