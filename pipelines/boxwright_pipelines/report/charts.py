@@ -12,7 +12,7 @@ from boxwright_pipelines.evaluation.figures import TITLES
 from boxwright_pipelines.evaluation.outcomes import RECALLS
 from boxwright_pipelines.evaluation.review import Review
 
-WIDTH, HEIGHT = 440, 240  # of the area inside the axes
+WIDTH, HEIGHT = 280, 230  # of the area inside the axes
 MAX_LINES = 8  # as many colours as can be told apart
 MAX_POINTS = 200
 
