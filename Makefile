@@ -7,8 +7,9 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 # Runs the flow on the built-in demo, then draws the model's detections on images it never saw.
 run: install
 	boxwright run
-	python -m boxwright_pipelines.datasets.demo predictions/new-images
-	boxwright predict artifacts/export/model.onnx predictions/new-images \
+	python -c "from pathlib import Path; from boxwright_pipelines.datasets.demo import write_demo; \
+		write_demo(Path('predictions/unseen'), images=12, seed=1)"
+	boxwright predict artifacts/export/model.onnx predictions/unseen/JPEGImages \
 		--out predictions/results.jsonl --draw predictions/drawn
 	@echo "Model: artifacts/export/model.onnx  Drawn: predictions/drawn  Report: reports/index.html"
 

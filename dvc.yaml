@@ -38,6 +38,7 @@ stages:
     outs:
       - artifacts/train/checkpoint.safetensors
       - reports/training.csv
+      - reports/validation.csv
 
   evaluate:
     cmd: boxwright stage evaluate
@@ -74,8 +75,6 @@ stages:
     outs:
       - reports/index.html
 
-# NOTE for the lead (do not copy): DVC draws an EMPTY csv cell as 0. So fill val_score in every row
-# (repeat the latest validated figure); val_map etc. may stay empty, and the report draws those.
 plots:
   - Loss:
       template: simple
@@ -83,10 +82,10 @@ plots:
       y:
         reports/training.csv: loss
   - Validation:
-      template: simple
+      template: linear
       x: epoch
       y:
-        reports/training.csv: val_score
+        reports/validation.csv: val_score
       y_label: mAP, or accuracy for a classifier
   - Precision and recall:
       template: simple

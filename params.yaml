@@ -1,6 +1,6 @@
 # The layout of this project. Leave it as it is.
 format_version: 1
-# Fixes the first weights, the order of the images and their augmentation, but not the splits.
+# Fixes the first weights and the order and augmentation of images, but not the splits.
 seed: 0
 
 # The labelled images.
@@ -30,11 +30,11 @@ data:
 
 # The network.
 model:
-  # ssd or tiny_ssd to detect, classifier or resnet18_scratch to classify; auto follows the data.
+  # ssd or tiny_ssd to detect; classifier or resnet18_scratch to classify; or auto.
   name: auto
   # Any timm model with feature maps, such as resnet50.a1_in1k. For ssd and classifier.
   backbone: auto
-  # The backbone's start: pretrained (from the Hugging Face Hub), none, or a local weights file.
+  # The backbone's start: pretrained (from the Hugging Face Hub), none, or a local file.
   weights: pretrained
   # The input: its longer side, or [width, height], in multiples of 32. auto follows the data.
   image_size: auto
@@ -51,7 +51,7 @@ augment:
   stretch: 0.1
   # Move the image by up to this share of its size.
   shift: 0.1
-  # Chance of a close crop, enlarged up to twice, that keeps `min_visible` of each object in it.
+  # Chance of a close crop, enlarged up to twice, that keeps min_visible of each object in it.
   crop: 0.0
   # An object with less than this share in view counts as neither object nor background.
   min_visible: 0.3
@@ -76,11 +76,13 @@ train:
   learning_rate: auto
   # The backbone's rate as a share of that. 0 freezes the backbone.
   backbone_rate: auto
+  # A pretrained backbone's layers up to this stride do not learn. 0 lets all of them learn.
+  frozen_stride: auto
   # Validate and keep a running average of the weights, which is steadier than the last step.
   average_weights: true
   # Stop after this many epochs without a better validation score. 0 never stops early.
   patience: 50
-  # Shorten the schedule to end within this time. The result then depends on the machine's speed.
+  # Shorten training to end within this time. The model then depends on the machine's speed.
   max_minutes: null
   # Fine-tune from a checkpoint file or a release's number. Classes carry over by name.
   start_from: null
@@ -96,11 +98,11 @@ train:
 # How a detector's candidates become detections, in evaluation and in the exported file.
 detect:
   # A box is dropped if it overlaps a better one of its class by more than this IoU.
-  nms_iou: 0.6
+  nms_iou: 0.7
   # The most detections an image. auto leaves ample room over the most crowded labelled image.
   max_detections: auto
 
-# Smaller variants of the model. Each is written only if it loses at most 0.01 on validation.
+# Smaller variants of the model, each written only if it loses at most 0.01 on validation.
 export:
   # Also write model.int8.onnx, which is faster on a CPU.
   int8: false

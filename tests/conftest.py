@@ -5,6 +5,9 @@ import pytest
 
 import boxwright_pipelines  # noqa: F401  (turns the libraries' usage reports off)
 
+# Tests run side by side, and torch's threads slow each other badly on shared cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 
 @pytest.fixture(scope="session")
 def shared():

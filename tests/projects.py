@@ -4,9 +4,15 @@ import os
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+from PIL import Image, ImageDraw
+
+from boxwright_pipelines.commands.stage import Stage
 from boxwright_pipelines.datasets.demo import write_demo
+from boxwright_pipelines.params import Params, apply_settings, load_params, render_params
 from boxwright_pipelines.project import Project
 from boxwright_pipelines.scaffold import create_project
 
@@ -16,8 +22,7 @@ QUICK = ("model.weights=none", "model.image_size=64", "train.epochs=2", "train.d
 
 
 def environment():
-    # Tests run side by side, and torch's threads slow each other badly on shared cores.
-    return os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+    return os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
 
 
 def make_project(folder, *settings, images=40):
@@ -51,3 +56,44 @@ def boxwright(project, *arguments, check=True):
 def stages_run(result):
     """The stages that a `dvc repro` ran, leaving out `plan`, which always does."""
     return [name for name in re.findall(r"Running stage '(\w+)'", result.stdout) if name != "plan"]
+
+
+def bare_project(folder, source, *settings):
+    """A project without git or DVC, for calling the stages in this process."""
+    project = Project(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    project.pipeline.write_bytes((Path(__file__).parents[1] / "dvc.yaml").read_bytes())
+    project.params.write_text(render_params(apply_settings(Params(), QUICK)), encoding="utf-8")
+    set_params(project, f"data.source={source}", *settings)
+    return project
+
+
+def set_params(project, *settings):
+    params = apply_settings(load_params(project.params), settings)
+    project.params.write_text(render_params(params), encoding="utf-8")
+
+
+def run_stages(project, last="train", first="plan"):
+    names = list(Stage)
+    for name in names[names.index(first) : names.index(last) + 1]:
+        import_module(f"boxwright_pipelines.stages.{name}").run(project)
+    return project
+
+
+def write_shapes(folder, counts):
+    """Class folders of noisy 32-pixel images, with so many of each of: disc, bar, cross."""
+    random = np.random.default_rng(0)
+    for name, count in counts.items():
+        (folder / name).mkdir(parents=True)
+        for index in range(count):
+            image = Image.fromarray(random.integers(0, 90, (32, 32, 3), dtype=np.uint8))
+            x, y = random.integers(12, 20, 2)
+            canvas = ImageDraw.Draw(image)
+            if name == "disc":
+                canvas.ellipse([x - 9, y - 9, x + 9, y + 9], fill="orange")
+            else:
+                canvas.rectangle([x - 11, y - 2, x + 11, y + 2], fill="white")
+            if name == "cross":
+                canvas.rectangle([x - 2, y - 11, x + 2, y + 11], fill="cyan")
+            image.save(folder / name / f"{index}.png")
+    return folder

@@ -24,10 +24,10 @@ COMMENT_WIDTH = 100
 
 
 class Params(Section):
-    format_version: int = Field(FORMAT_VERSION, ge=1)
+    format_version: int = Field(default=FORMAT_VERSION, ge=1)
     """The layout of this project. Leave it as it is."""
-    seed: int = Field(0, ge=0, lt=2**63)
-    """Fixes the first weights, the order of the images and their augmentation, but not the splits."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    """Fixes the first weights and the order and augmentation of images, but not the splits."""
     data: DataParams = DataParams()
     """The labelled images."""
     model: ModelParams = ModelParams()
@@ -39,7 +39,7 @@ class Params(Section):
     detect: DetectParams = DetectParams()
     """How a detector's candidates become detections, in evaluation and in the exported file."""
     export: ExportParams = ExportParams()
-    """Smaller variants of the model. Each is written only if it loses at most 0.01 on validation."""
+    """Smaller variants of the model, each written only if it loses at most 0.01 on validation."""
     release: ReleaseParams = ReleaseParams()
     """What `boxwright run` asks of a model before it goes live."""
 

@@ -84,3 +84,9 @@ def starting_checkpoint(project: Project, params: TrainParams) -> Path | None:
 
         return release_folder(project, params.start_from) / project.checkpoint.name
     return project.root / Path(params.start_from).expanduser() if params.start_from else None
+
+
+def weights_file(root: Path, params: ModelParams) -> Path | None:
+    """The file that `model.weights` names, if it names one."""
+    named = params.weights not in ("pretrained", "none")
+    return root / Path(params.weights).expanduser() if named else None

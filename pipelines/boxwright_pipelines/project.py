@@ -25,6 +25,7 @@ class Project:
         self.reports = root / "reports"
         self.metrics = self.reports / "metrics.json"
         self.history = self.reports / "training.csv"
+        self.validation_history = self.reports / "validation.csv"
         self.plots = self.reports / "plots"
         self.report = self.reports / "index.html"
 

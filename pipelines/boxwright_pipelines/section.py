@@ -29,4 +29,4 @@ class Section(BaseModel):
 
 def unless_auto(value: T | Auto, default: T) -> T:
     """`value`, or `default` where the user left the choice to us."""
-    return default if value == "auto" else value  # type: ignore[return-value]
+    return default if value == "auto" else value

@@ -33,13 +33,13 @@ class Classifier(nn.Module):
 def resnet18(side: int) -> nn.Module:
     """An untrained ResNet-18 for `Classifier`, with a stem that suits images of this side.
 
-    The usual stem would shrink 32 pixels to 8 before the first block. Up to 64 pixels, one 3x3
-    convolution takes its place.
+    The usual stem would shrink 32 pixels to 8 before the first block. Up to 64 pixels, a 3x3
+    convolution sees every pixel and only the pooling halves them.
     """
     network = timm.create_model("resnet18", num_classes=0)
     if side <= 64:
-        network.conv1 = nn.Conv2d(3, 64, 3, stride=1 if side <= 32 else 2, padding=1, bias=False)
-        network.maxpool = nn.Identity()
+        network.conv1 = nn.Conv2d(3, 64, 3, padding=1, bias=False)
+        network.maxpool = nn.MaxPool2d(2)
     return network
 
 

@@ -88,8 +88,8 @@ def _choose_offset(
     picture: Picture, zoom: Vector, tile: Vector, shift: float, random: np.random.Generator
 ) -> Vector:
     spare = tile - np.array(picture.image.size) * zoom
-    low = np.minimum(spare, 0) - shift * tile
-    high = np.maximum(spare, 0) + shift * tile
+    reach = shift * np.minimum(tile, tile - spare)  # so that some of the image always shows
+    low, high = np.minimum(spare, 0) - reach, np.maximum(spare, 0) + reach
     objects = np.flatnonzero(~picture.ignored)
     if len(objects) and (tile < picture.image.size).any() and random.random() < AIMED_SHARE:
         # A class first and then one of its objects, so that rare classes get their turn.
@@ -100,7 +100,7 @@ def _choose_offset(
     return random.uniform(low, high)
 
 
-def _visible(boxes: NDArray[np.float64], tile: Vector) -> tuple[NDArray[np.float64], Vector]:
+def _visible(boxes: NDArray[np.floating], tile: Vector) -> tuple[NDArray[np.float64], Vector]:
     """Boxes clipped to the tile, and the share of each that is left."""
     clipped = np.clip(boxes, 0, np.tile(tile, 2))
     kept = (clipped[:, 2:] - clipped[:, :2]).prod(1)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from boxwright.metadata import Task
 from boxwright_pipelines.augmentation.colour import jitter_colour
 from boxwright_pipelines.augmentation.geometry import Picture, Vector, choose_view, flip, paste_view
 from boxwright_pipelines.augmentation.settings import AugmentParams
@@ -22,12 +23,16 @@ class Augmenter:
     policy: AugmentParams
     window: tuple[int, int]  # a picture's width and height
     seed: int
+    task: Task = "detect"
 
     def draw(self, epoch: int, index: int, *, mosaic: bool = True) -> Picture:
         random = np.random.default_rng([self.seed, epoch, index])
         own = index % len(self.originals)  # indices past the end fill the last batch
         window = np.array(self.window, dtype=float)
-        if random.random() < self.policy.mosaic and mosaic:
+        # A classifier's picture has one label, which holds however little of the image shows.
+        detects = self.task == "detect"
+        min_visible = self.policy.min_visible if detects else 0.0
+        if random.random() < self.policy.mosaic and mosaic and detects:
             tiles = _four_tiles(window, random)
             sources = random.permutation([own, *random.integers(len(self.originals), size=3)])
         else:
@@ -38,7 +43,7 @@ class Augmenter:
         for source, (corner, tile) in zip(sources, tiles, strict=True):
             picture = flip(self.originals[source], self.policy, random)
             view = choose_view(picture, tile, self.policy, random)
-            parts.append(paste_view(picture, canvas, corner, tile, view, self.policy.min_visible))
+            parts.append(paste_view(picture, canvas, corner, tile, view, min_visible))
         return Picture(
             jitter_colour(canvas, self.policy, random),
             np.concatenate([part.boxes for part in parts]),

@@ -14,8 +14,9 @@ from boxwright_pipelines.training.settings import ModelName, ModelParams
 
 CELL = 32  # the coarsest stride; sides are multiples of it
 LARGEST_AUTO_SIDE = 640
-SMALL_SHARE = 0.1  # "small" objects are the smallest tenth, with every class weighing the same
-SMALL_PIXELS = 17  # the side that small objects should have in the input: two of the finest cells
+LEAST_AUTO_SIDE = 288
+SMALL_SHARE = 0.1
+SMALL_PIXELS = 18  # the side that small objects should have in the input: over two finest cells
 TINY_PIXELS = 8  # small objects under this get a level of stride 4
 LEAST_STEPS = 12
 # Training on windows of a large input costs less for the same objects at the same scale.
@@ -51,7 +52,7 @@ def choose_recipe(dataset: Dataset, params: ModelParams, policy: AugmentParams) 
     kind = MODELS[name]
     samples = dataset.split("train")
     shares, labels = _box_shares(samples)
-    small = _balanced_quantile(np.sqrt(shares.prod(1)), labels, SMALL_SHARE)
+    small = _small(np.sqrt(shares.prod(1)), labels)
     size = _input_size(samples, small, kind, params.image_size)
     large = float(np.quantile((shares * size).max(1), 0.95))
     return Recipe(
@@ -62,8 +63,7 @@ def choose_recipe(dataset: Dataset, params: ModelParams, policy: AugmentParams) 
         # The anchors that answer for a box lie near its middle, so 0.7 of its side is ample.
         steps=max(LEAST_STEPS, math.ceil(0.7 * (shares * size).max() / CELL) + 1),
         most_objects=max(len(sample.labels) for sample in samples + dataset.split("val")),
-        # A mosaic of four classes has no one label.
-        policy=policy if kind.task == "detect" else policy.model_copy(update={"mosaic": 0.0}),
+        policy=policy,
         data_hash=dataset.digest,
     )
 
@@ -78,7 +78,7 @@ def _input_size(
     shape = np.array([math.sqrt(aspect), 1 / math.sqrt(aspect)])
     if isinstance(asked, int):
         return _in_cells(shape / shape.max() * asked)
-    wanted = kind.side or min(max(SMALL_PIXELS / small, 288), LARGEST_AUTO_SIDE)
+    wanted = kind.side or min(max(SMALL_PIXELS / small, LEAST_AUTO_SIDE), LARGEST_AUTO_SIDE)
     # Enlarging adds no detail, but a network needs some room to work in.
     own = float(np.median(np.sqrt(sizes.prod(1))))
     return _in_cells(shape * max(min(wanted, own), kind.least_side))
@@ -103,7 +103,9 @@ def _box_shares(samples: list[Sample]) -> tuple[NDArray[np.float64], NDArray[np.
     return np.concatenate(shares), np.concatenate([s.labels[~s.ignored] for s in samples])
 
 
-def _balanced_quantile(values: NDArray[np.float64], labels: NDArray[np.int64], q: float) -> float:
+def _small(sides: NDArray[np.float64], labels: NDArray[np.int64]) -> float:
+    """The top of the smallest tenth: counted by object or by class, whichever is smaller."""
     # The floor keeps a class of a handful of objects from deciding for all the others.
     weights = 1 / np.maximum(np.bincount(labels), 20)[labels]
-    return float(np.quantile(values, q, weights=weights, method="inverted_cdf"))
+    by_class = np.quantile(sides, SMALL_SHARE, weights=weights, method="inverted_cdf")
+    return float(min(by_class, np.quantile(sides, SMALL_SHARE)))

@@ -6,27 +6,27 @@ from boxwright_pipelines.section import Section
 
 
 class AugmentParams(Section):
-    flip_left_right: float = Field(0.5, ge=0, le=1)
+    flip_left_right: float = Field(default=0.5, ge=0, le=1)
     """Chance of a mirror image. Set 0 where left and right tell classes apart."""
-    flip_up_down: float = Field(0.0, ge=0, le=1)
+    flip_up_down: float = Field(default=0.0, ge=0, le=1)
     """Chance of an upside-down image. 0.5 suits microscopes and views from above."""
-    scale: float = Field(0.35, ge=0, le=3)
+    scale: float = Field(default=0.35, ge=0, le=3)
     """Zoom in or out by a factor of up to 1 + scale."""
-    stretch: float = Field(0.1, ge=0, le=1)
+    stretch: float = Field(default=0.1, ge=0, le=1)
     """Change the ratio of width to height by a factor of up to 1 + stretch."""
-    shift: float = Field(0.1, ge=0, le=0.5)
+    shift: float = Field(default=0.1, ge=0, le=0.5)
     """Move the image by up to this share of its size."""
-    crop: float = Field(0.0, ge=0, le=1)
-    """Chance of a close crop, enlarged up to twice, that keeps `min_visible` of each object in it."""
-    min_visible: float = Field(0.3, ge=0, le=1)
+    crop: float = Field(default=0.0, ge=0, le=1)
+    """Chance of a close crop, enlarged up to twice, that keeps min_visible of each object in it."""
+    min_visible: float = Field(default=0.3, ge=0, le=1)
     """An object with less than this share in view counts as neither object nor background."""
-    mosaic: float = Field(0.5, ge=0, le=1)
+    mosaic: float = Field(default=0.5, ge=0, le=1)
     """Chance of four images in one picture. Detectors only, and not in the last epochs."""
-    brightness: float = Field(0.25, ge=0, le=1)
+    brightness: float = Field(default=0.25, ge=0, le=1)
     """Change brightness by up to this share."""
-    contrast: float = Field(0.2, ge=0, le=1)
+    contrast: float = Field(default=0.2, ge=0, le=1)
     """Change contrast by up to this share."""
-    saturation: float = Field(0.3, ge=0, le=1)
+    saturation: float = Field(default=0.3, ge=0, le=1)
     """Change saturation by up to this share."""
-    hue: float = Field(0.015, ge=0, le=0.5)
+    hue: float = Field(default=0.015, ge=0, le=0.5)
     """Turn hues by up to this share of the colour wheel."""

@@ -1,9 +1,7 @@
 """Images decoded and resized once, in a few large files."""
 
 import io
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +9,7 @@ from PIL import Image
 
 from boxwright.errors import BoxwrightError
 from boxwright.images import fit_image
+from boxwright.parallel import map_in_threads
 from boxwright.progress import progress
 from boxwright_pipelines.augmentation.geometry import Picture
 from boxwright_pipelines.datasets.dataset import Dataset, Sample, Split
@@ -33,13 +32,10 @@ def pack_split(dataset: Dataset, split: Split, size: tuple[int, int], folder: Pa
 
     folder.mkdir(parents=True, exist_ok=True)
     places = []
-    with (
-        ThreadPoolExecutor(os.cpu_count()) as pool,
-        progress(f"Packing {split} images", len(samples)) as advance,
-    ):
+    with progress(f"Packing {split} images", len(samples)) as advance:
         for first in range(0, len(samples), IMAGES_PER_SHARD):
             with _shard(folder, split, first).open("wb") as shard:
-                for encoded in pool.map(encode, samples[first : first + IMAGES_PER_SHARD]):
+                for encoded in map_in_threads(encode, samples[first : first + IMAGES_PER_SHARD]):
                     places.append((shard.tell(), shard.write(encoded)))
                     advance(1)
     np.save(folder / f"{split}.npy", np.array(places, dtype=np.int64))

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from boxwright.errors import BoxwrightError
-from boxwright.images import Pixels, fit_image, load_image
+from boxwright.images import ImageSource, Pixels, fit_image, load_image
 from boxwright.metadata import INPUT_NAME
 from boxwright_components.boxes.iou import box_iou
 from boxwright_pipelines.datasets.dataset import Dataset
@@ -102,7 +102,8 @@ def _images(dataset: Dataset, width: int, height: int) -> Pixels:
     wide = first.crop((0, 0, first.width, -(-first.height // 3)))
     tall = first.crop((0, 0, -(-first.width // 3), first.height))
     blank = np.zeros((height, width, 3), np.uint8)
-    return np.stack([fit_image(s, width, height).pixels for s in (wide, tall, blank, *whole)])
+    sources: list[ImageSource] = [wide, tall, blank, *whole]
+    return np.stack([fit_image(source, width, height).pixels for source in sources])
 
 
 def _run(model: onnx.ModelProto, pixels: Pixels) -> list[np.ndarray]:
@@ -121,6 +122,6 @@ def _iou(first: Floats, second: Floats) -> Floats:
 def _require(holds: bool | np.bool_, fault: str) -> None:
     if not holds:
         raise BoxwrightError(
-            f"The ONNX file does not answer as the checkpoint does, so it was not written: {fault}.\n"
+            f"No ONNX file was written, as it does not answer as the checkpoint does: {fault}.\n"
             "If you chose model.backbone, it may not export faithfully: try another."
         )

@@ -19,6 +19,6 @@ def run(project: Project) -> None:
     pack_split(dataset, "train", recipe.size, project.shards)
     pack_split(dataset, "val", recipe.size, project.shards)
     originals = PackedSplit(dataset, "train", project.shards)
-    augmenter = Augmenter(originals, recipe.policy, recipe.window, seed=0)
+    augmenter = Augmenter(originals, recipe.policy, recipe.window, 0, dataset.task)
     draw_preview(augmenter, dataset.classes).save(project.preview, quality=88)
     write_atomically(project.recipe, recipe.model_dump_json(indent=2))

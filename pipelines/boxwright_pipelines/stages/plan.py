@@ -1,7 +1,6 @@
 """Validates params.yaml and tells each stage what concerns it. Quick, and without torch."""
 
 import hashlib
-from pathlib import Path
 
 from ruamel.yaml import YAML
 
@@ -50,9 +49,10 @@ def _code(stage: str) -> str:
 
 
 def _starting_files(project: Project, params: Params) -> tuple[str, ...]:
-    files = {"train.start_from": plans.starting_checkpoint(project, params.train)}
-    if params.model.weights not in ("pretrained", "none"):
-        files["model.weights"] = project.root / Path(params.model.weights).expanduser()
+    files = {
+        "train.start_from": plans.starting_checkpoint(project, params.train),
+        "model.weights": plans.weights_file(project.root, params.model),
+    }
     hashes = []
     for key, path in files.items():
         if path is None:

@@ -17,8 +17,8 @@ from boxwright_pipelines.training.learners import Learner
 
 LEAST_CAP = 100
 CAP_PER_OBJECT = 4
-# Training asks ten anchors to answer for each object, so that many candidates collapse into one.
-CANDIDATES_PER_DETECTION = 10
+# Training asks ten anchors to answer for each object. With the room in the cap, this covers them.
+CANDIDATES_PER_DETECTION = 5
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 import timm
+from timm.models import PretrainedCfg
 from torch import nn
 
 from boxwright.errors import BoxwrightError, TransientError
@@ -18,17 +19,23 @@ OTHER_STARTS = (
 )
 
 
-def create_backbone(name: str, weights: str, **options: Any) -> nn.Module:
-    """`weights` is "pretrained", "none" or a file's path; `options` go to timm."""
-    if not timm.is_model(name):
+def create_backbone(name: str, weights: str, size: tuple[int, int], **options: Any) -> nn.Module:
+    """For images of this (width, height). `weights` is "pretrained", "none" or a file's path."""
+    try:
+        config = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
+    except RuntimeError:  # a known architecture with an unknown tag
+        config = None
+    if config is None:
         raise BoxwrightError(
             f"params.yaml: model.backbone: timm has no model {name}. "
             "timm.list_models(pretrained=True) lists the names."
         )
+    if config.fixed_input_size:  # a transformer, whose position embeddings timm then resizes
+        options["img_size"] = size[::-1]
     if weights == "none":
         return timm.create_model(name, **options)
     if weights == "pretrained":
-        return _download(name, options)
+        return _download(name, config, options)
     source = {"pretrained": True, "pretrained_cfg_overlay": {"file": weights}}
     try:
         # Only the whole network is loaded strictly: a wrong file would leave a part random.
@@ -40,12 +47,8 @@ def create_backbone(name: str, weights: str, **options: Any) -> nn.Module:
     return timm.create_model(name, **source, **options)  # type: ignore[arg-type]
 
 
-def _download(name: str, options: dict[str, Any]) -> nn.Module:
-    try:
-        config = timm.get_pretrained_cfg(name)
-    except RuntimeError:
-        config = None
-    if config is None or not config.has_weights:
+def _download(name: str, config: PretrainedCfg, options: dict[str, Any]) -> nn.Module:
+    if not config.has_weights:
         raise BoxwrightError(f"timm has no pretrained weights for {name}.\n{OTHER_STARTS}")
     try:
         return timm.create_model(name, pretrained=True, **options)

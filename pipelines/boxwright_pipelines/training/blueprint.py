@@ -20,7 +20,9 @@ class Blueprint(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     model: ModelName
     backbone: str | None
-    frozen: Literal["none", "early", "all"]  # these layers have their batch norm folded in
+    # The stride up to which the backbone is frozen, with its batch norm folded in. None if it
+    # started from nothing.
+    frozen: int | Literal["all"] | None
     classes: tuple[str, ...]
     category_ids: tuple[int, ...]
     size: tuple[int, int]  # the input's width and height

@@ -13,6 +13,7 @@ import torch
 from torch import distributed
 
 from boxwright.errors import BoxwrightError
+from boxwright.parallel import core_count
 
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ class Team:
         """A CPU is better spent on the network; a GPU must be kept fed."""
         if self.device.type != "cuda":
             return 0
-        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        cores = core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         return min(12, max(1, cores - 1))
 
 

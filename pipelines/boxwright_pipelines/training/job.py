@@ -42,7 +42,7 @@ def train(project: Project, plan: TrainPlan, team: Team) -> None:
     )
 
     torch.manual_seed(plan.seed)
-    learner = first_learner(plan, recipe, dataset, earlier)
+    learner = first_learner(plan, recipe, dataset, earlier, project.root)
     labels = np.concatenate([sample.labels for sample in training.samples])
     class_counts = torch.from_numpy(np.bincount(labels, minlength=len(dataset.classes)))
     schedule = choose_schedule(recipe, plan.train, len(training), len(validation))
@@ -50,7 +50,7 @@ def train(project: Project, plan: TrainPlan, team: Team) -> None:
     loop = Loop(
         Trainer(learner, plan.train, class_counts, team),
         Batches(
-            Augmenter(training, recipe.policy, recipe.window, plan.seed),
+            Augmenter(training, recipe.policy, recipe.window, plan.seed, dataset.task),
             schedule.batch_size,
             team,
             unless_auto(plan.train.workers, team.loader_workers),
@@ -85,6 +85,8 @@ def train(project: Project, plan: TrainPlan, team: Team) -> None:
     if team.leads:
         save_checkpoint(project.checkpoint, learner.blueprint, run.best_weights, seen)
         _write_history(project.history, run.history)
+        # For DVC's plot, which would draw the epochs that were not validated as zeros.
+        _write_history(project.validation_history, [r for r in run.history if "val_score" in r])
         say(f"Kept epoch {run.best_epoch}, whose validation score is {run.best_score:.3f}")
 
 

@@ -19,6 +19,10 @@ from boxwright_pipelines.training.trainer import Trainer
 
 # Enough for float16's loss scale to come down from its start of 2^16.
 MOST_SKIPPED_STEPS = 20
+LOGGED = ("map", "map50", "accuracy")
+PRINTED = ("loss", "class_accuracy", "box_mae", *(f"val_{name}" for name in LOGGED))
+
+Row = dict[str, float]
 
 
 class DivergedError(Exception):
@@ -41,79 +45,67 @@ class Loop:
         run = self.team.follow(self.resume.load() if self.team.leads else Run())
         if run.history:
             self.trainer.load_state_dict(run.trainer)
-            self._say(f"Resuming after epoch {len(run.history)}")
+            if self.team.leads:
+                say(f"Resuming after epoch {len(run.history)}")
         self._started = time.monotonic() - run.seconds
         self._skipped = 0
         left = 1 - self._progress(len(run.history))
-        with progress("Training", left, shown=self.team.leads) as self._advance:
+        with progress("Training", left, shown=self.team.leads) as advance:
             while not run.finished:
-                row = self._train_epoch(len(run.history))
-                run.history.append(row)
+                run.history.append(self._train_epoch(len(run.history), advance))
                 run.finished = self._progress(len(run.history)) >= 1
                 if self.team.leads:
-                    self._close_epoch(run, row)
+                    self._close_epoch(run)
                 run.finished = self.team.follow(run.finished)
         return run
 
-    def _train_epoch(self, epoch: int) -> dict[str, float]:
+    def _train_epoch(self, epoch: int, advance: Callable[[float], None]) -> Row:
         entropy = np.random.SeedSequence([self.seed, epoch, self.team.rank])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
         done = self._progress(epoch)
         steps = []
-        for index, batch in enumerate(self.batches.epoch(epoch, mosaic=done < 1 - CALM_SHARE)):
-            figures = self.trainer.step(batch, done)
+        for count, batch in enumerate(self.batches.epoch(epoch, mosaic=done < 1 - CALM_SHARE), 1):
+            if figures := self.trainer.step(batch, done):
+                steps.append(figures)
             self._skipped = 0 if figures else self._skipped + 1
             if self._skipped >= MOST_SKIPPED_STEPS:
                 raise DivergedError(f"in epoch {epoch + 1}, {self._skipped} steps in a row")
-            if figures:
-                steps.append(figures)
-            before, done = done, self._progress(epoch + (index + 1) / self.batches.per_epoch)
-            self._advance(done - before)
+            before, done = done, self._progress(epoch + count / self.batches.per_epoch)
+            advance(done - before)
             if done >= 1:
                 break
-        if not steps and self._precision_is_settled():
+        if not steps and self.team.low_precision != torch.float16:
             raise DivergedError(f"in every step of epoch {epoch + 1}")
-        means = (
-            {name: torch.stack([s[name] for s in steps]).mean().item() for name in steps[0]}
-            if steps
-            else {}
-        )
-        return {"epoch": epoch + 1, "seconds": time.monotonic() - self._started, **means}
+        row = {"epoch": epoch + 1, "seconds": time.monotonic() - self._started}
+        for name in steps[0] if steps else ():
+            row[name] = torch.stack([figures[name] for figures in steps]).mean().item()
+        return row
 
-    def _precision_is_settled(self) -> bool:
-        """Under float16 a few skipped steps are how the loss scale is found."""
-        return self.team.low_precision != torch.float16
-
-    def _close_epoch(self, run: Run, row: dict[str, float]) -> None:
-        epoch = len(run.history)
+    def _close_epoch(self, run: Run) -> None:
+        epoch, row = len(run.history), run.history[-1]
         if run.finished or epoch % self.schedule.validate_every == 0:
-            figures = self.validate(self.trainer.average)
-            logged = ("map", "map50", "accuracy")
-            row |= {f"val_{k}": figures.summary[k] for k in logged if k in figures.summary}
-            row["val_score"] = figures.headline
-            # A tie goes to the later epoch, which has learned more.
-            if figures.headline >= run.best_score:
-                run.best_epoch, run.best_score = epoch, figures.headline
-                weights = self.trainer.average.state_dict()
-                run.best_weights = {name: w.to("cpu", copy=True) for name, w in weights.items()}
-            elif 0 < self.patience <= epoch - run.best_epoch:
-                say(f"Stopping early: no better validation score since epoch {run.best_epoch}")
-                run.finished = True
-        shown = (k for k in row if k not in ("epoch", "seconds", "val_score") and "_loss" not in k)
-        say(
-            f"Epoch {epoch}/{self.schedule.epochs}: "
-            + ", ".join(f"{k} {row[k]:.3f}" for k in shown)
-        )
+            self._keep_if_best(run, row)
+        shown = ", ".join(f"{name} {row[name]:.3f}" for name in PRINTED if name in row)
+        say(f"Epoch {epoch}/{self.schedule.epochs}: {shown}")
+        if not run.finished and "val_score" in row and 0 < self.patience <= epoch - run.best_epoch:
+            say(f"Stopping early: no better validation score since epoch {run.best_epoch}")
+            run.finished = True
         run.seconds = time.monotonic() - self._started
         run.trainer = self.trainer.state_dict()
         self.resume.save(run)
+
+    def _keep_if_best(self, run: Run, row: Row) -> None:
+        figures = self.validate(self.trainer.average)
+        row |= {f"val_{name}": figures.summary[name] for name in LOGGED if name in figures.summary}
+        row["val_score"] = figures.headline
+        # A tie goes to the later epoch, which has learned more.
+        if figures.headline >= run.best_score:
+            run.best_epoch, run.best_score = len(run.history), figures.headline
+            weights = self.trainer.average.state_dict()
+            run.best_weights = {name: w.to("cpu", copy=True) for name, w in weights.items()}
 
     def _progress(self, epochs_done: float) -> float:
         seconds = time.monotonic() - self._started
         if math.isfinite(self.schedule.max_seconds):
             seconds = self.team.follow(seconds)
         return self.schedule.progress(epochs_done, seconds)
-
-    def _say(self, message: str) -> None:
-        if self.team.leads:
-            say(message)

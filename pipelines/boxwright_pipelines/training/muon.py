@@ -6,14 +6,22 @@ torch has one, but it takes only 2-D weights and works in bfloat16, which most C
 from collections import defaultdict
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.optimizer import ParamsT
 
 MOMENTUM = 0.9
 # A quintic that takes singular values in (0, 1] to near 1 in few rounds.
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 ROUNDS = 5
+WIDEST = 160
 ADAM_RMS = 0.2  # about the size of AdamW's updates, so that one rate suits both
+
+
+def suits_muon(layer: nn.Module) -> bool:
+    """Dense convolutions, unless so wide that orthogonalising would cost as much as the step."""
+    if not isinstance(layer, nn.Conv2d) or layer.groups > 1:
+        return False
+    return min(layer.weight.flatten(1).shape) <= WIDEST
 
 
 class Muon(torch.optim.Optimizer):

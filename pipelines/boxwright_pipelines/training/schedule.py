@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from boxwright_pipelines.augmentation.recipe import Recipe
-from boxwright_pipelines.catalogue import MODELS, REFERENCE_IMAGES
+from boxwright_pipelines.catalogue import MODELS, REFERENCE_IMAGES, data_steps
 from boxwright_pipelines.section import unless_auto
 from boxwright_pipelines.training.settings import TrainParams
 
@@ -39,10 +39,9 @@ def choose_schedule(recipe: Recipe, params: TrainParams, train: int, val: int) -
     windows = math.prod(recipe.size) / math.prod(recipe.window)
     # Work grows as the square root of the data. A window shows part of an image, so it takes more.
     epochs = max(LEAST_EPOCHS, kind.epochs * math.sqrt(REFERENCE_IMAGES / train) * windows)
-    doublings = min(3, max(0, math.floor(math.log(train / 500, 4))))
     return Schedule(
         epochs=unless_auto(params.epochs, round(epochs)),
-        batch_size=unless_auto(params.batch_size, kind.batch_size * 2**doublings),
+        batch_size=unless_auto(params.batch_size, kind.batch_size << data_steps(train)),
         validate_every=math.ceil(val * windows * VALIDATION_COST / (train * VALIDATION_SHARE)),
         max_seconds=60 * (params.max_minutes or math.inf),
     )

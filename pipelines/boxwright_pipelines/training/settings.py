@@ -12,11 +12,11 @@ Side = Annotated[int, Field(ge=32, le=2048, multiple_of=32)]
 
 class ModelParams(Section):
     name: Auto | ModelName = "auto"
-    """ssd or tiny_ssd to detect, classifier or resnet18_scratch to classify; auto follows the data."""
+    """ssd or tiny_ssd to detect; classifier or resnet18_scratch to classify; or auto."""
     backbone: str = "auto"
     """Any timm model with feature maps, such as resnet50.a1_in1k. For ssd and classifier."""
     weights: str = "pretrained"
-    """The backbone's start: pretrained (from the Hugging Face Hub), none, or a local weights file."""
+    """The backbone's start: pretrained (from the Hugging Face Hub), none, or a local file."""
     image_size: Auto | Side | tuple[Side, Side] = "auto"
     """The input: its longer side, or [width, height], in multiples of 32. auto follows the data."""
 
@@ -30,12 +30,14 @@ class TrainParams(Section):
     """The highest rate of the new layers."""
     backbone_rate: Auto | NonNegativeFloat = "auto"
     """The backbone's rate as a share of that. 0 freezes the backbone."""
+    frozen_stride: Auto | NonNegativeInt = "auto"
+    """A pretrained backbone's layers up to this stride do not learn. 0 lets all of them learn."""
     average_weights: bool = True
     """Validate and keep a running average of the weights, which is steadier than the last step."""
     patience: NonNegativeInt = 50
     """Stop after this many epochs without a better validation score. 0 never stops early."""
     max_minutes: PositiveFloat | None = None
-    """Shorten the schedule to end within this time. The result then depends on the machine's speed."""
+    """Shorten training to end within this time. The model then depends on the machine's speed."""
     start_from: PositiveInt | str | None = None
     """Fine-tune from a checkpoint file or a release's number. Classes carry over by name."""
     tutorial_recipe: bool = False

@@ -5,9 +5,9 @@ from pathlib import Path
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
 from boxwright_pipelines.augmentation.recipe import Recipe
-from boxwright_pipelines.catalogue import MODELS
+from boxwright_pipelines.catalogue import MODELS, data_steps
 from boxwright_pipelines.datasets.dataset import Dataset
-from boxwright_pipelines.plans import TrainPlan
+from boxwright_pipelines.plans import TrainPlan, weights_file
 from boxwright_pipelines.section import unless_auto
 from boxwright_pipelines.training.blueprint import Blueprint
 from boxwright_pipelines.training.checkpoint import load_checkpoint
@@ -15,14 +15,16 @@ from boxwright_pipelines.training.learners import Learner, build_learner
 
 
 def first_learner(
-    plan: TrainPlan, recipe: Recipe, dataset: Dataset, earlier: Path | None
+    plan: TrainPlan, recipe: Recipe, dataset: Dataset, earlier: Path | None, root: Path
 ) -> Learner:
-    default = MODELS[recipe.model].backbone
-    pretrained = bool(default) and plan.model.weights != "none"
+    kind = MODELS[recipe.model]
+    pretrained = kind.backbone and plan.model.weights != "none"
+    early = kind.frozen_stride >> data_steps(len(dataset.split("train")))
+    early = unless_auto(plan.train.frozen_stride, early)
     blueprint = Blueprint(
         model=recipe.model,
-        backbone=default and unless_auto(plan.model.backbone, default),
-        frozen=("all" if plan.train.backbone_rate == 0 else "early") if pretrained else "none",
+        backbone=kind.backbone and unless_auto(plan.model.backbone, kind.backbone),
+        frozen=("all" if plan.train.backbone_rate == 0 else early) if pretrained else None,
         classes=dataset.classes,
         category_ids=dataset.category_ids,
         size=recipe.size,
@@ -33,7 +35,7 @@ def first_learner(
         code_hash=plan.code,
     )
     if earlier is None:
-        return build_learner(blueprint, plan.model.weights)
+        return build_learner(blueprint, str(weights_file(root, plan.model) or plan.model.weights))
     return _inherit(blueprint, load_checkpoint(earlier), plan.model.backbone)
 
 

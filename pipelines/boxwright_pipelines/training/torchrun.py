@@ -7,6 +7,7 @@ import sys
 from torch import distributed
 
 from boxwright.errors import BoxwrightError
+from boxwright.parallel import core_count
 from boxwright_pipelines.lifetime import end_with_parent
 from boxwright_pipelines.training.devices import choose_device
 from boxwright_pipelines.training.settings import TrainParams
@@ -24,7 +25,7 @@ def launch_workers(params: TrainParams) -> None:
     if params.device == "cuda" or choose_device(params.device).type == "cuda":
         choose_device("cuda", params.devices - 1)  # one clear message, not one a worker
     options = [f"--nproc-per-node={params.devices}"]
-    defaults = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // params.devices))}
+    defaults = {"OMP_NUM_THREADS": str(max(1, core_count() // params.devices))}
     if MACHINES_VARIABLE not in os.environ:
         options += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
         defaults["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"

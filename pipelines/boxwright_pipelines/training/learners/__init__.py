@@ -22,4 +22,4 @@ _LEARNERS: dict[ModelName, type[Learner]] = {
 def build_learner(blueprint: Blueprint, weights: str = "none") -> Learner:
     """`weights` is the backbone's start, as in `model.weights`."""
     learner = _LEARNERS[blueprint.model](blueprint, weights)
-    return learner.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return learner.to(memory_format=torch.channels_last)

@@ -11,7 +11,7 @@ from boxwright_components.models.freezing import freeze_all_layers, freeze_early
 from boxwright_pipelines.section import unless_auto
 from boxwright_pipelines.training.batches import Batch
 from boxwright_pipelines.training.blueprint import Blueprint
-from boxwright_pipelines.training.muon import Muon
+from boxwright_pipelines.training.muon import Muon, suits_muon
 from boxwright_pipelines.training.settings import TrainParams
 
 # A batch's "loss", and any other figures worth logging, by name.
@@ -56,7 +56,7 @@ class Learner(nn.Module, ABC):
         return self.blueprint.classes
 
     def inherit(self, earlier: "Learner") -> None:
-        """Take over an earlier model's weights. Classes are matched by name; new ones start fresh."""
+        """Take over an earlier model's weights. Classes match by name; new ones start fresh."""
         own_views, earlier_views = self.class_views(), earlier.class_views()
         shared = {k: v for k, v in earlier.network.state_dict().items() if k not in own_views}
         self.network.load_state_dict(shared, strict=False)
@@ -68,13 +68,13 @@ class Learner(nn.Module, ABC):
     def optimizers(self, params: TrainParams) -> list[torch.optim.Optimizer]:
         """Muon for the dense convolutions inside the network, and AdamW for the rest."""
         rate = unless_auto(params.learning_rate, self.learning_rate)
-        pretrained = self.blueprint.frozen != "none"
+        pretrained = self.blueprint.frozen is not None
         share = unless_auto(params.backbone_rate, self.backbone_rate if pretrained else 1.0)
         outputs = ("class_", "box_")
         dense = {
             f"{name}.weight"
             for name, module in self.network.named_modules()
-            if isinstance(module, nn.Conv2d) and module.groups == 1 and not name.startswith(outputs)
+            if suits_muon(module) and not name.startswith(outputs)
         }
 
         def groups(wanted: Callable[[str], bool]) -> list[dict[str, object]]:
@@ -97,11 +97,11 @@ class Learner(nn.Module, ABC):
         width, height = self.blueprint.size
         return torch.zeros(1, 3, height, width)
 
-    def freeze(self, backbone: nn.Module, early_stride: int) -> None:
-        if self.blueprint.frozen == "early":
-            freeze_early_layers(backbone, self.example(), early_stride)
-        elif self.blueprint.frozen == "all":
+    def freeze(self, backbone: nn.Module) -> None:
+        if self.blueprint.frozen == "all":
             freeze_all_layers(backbone, self.example())
+        elif self.blueprint.frozen:
+            freeze_early_layers(backbone, self.example(), self.blueprint.frozen)
 
 
 def to_images(pixels: Tensor) -> Tensor:

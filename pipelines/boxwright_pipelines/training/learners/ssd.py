@@ -12,7 +12,6 @@ from boxwright_pipelines.training.batches import Batch
 from boxwright_pipelines.training.learners.base import Learner, Objective, to_images
 from boxwright_pipelines.training.settings import TrainParams
 
-FROZEN_STRIDE = 8
 CHANNELS = 48
 
 
@@ -25,14 +24,16 @@ class SSDLearner(Learner):
         blueprint = self.blueprint
         assert blueprint.backbone
         try:
-            network = create_backbone(blueprint.backbone, weights, features_only=True)
+            network = create_backbone(
+                blueprint.backbone, weights, blueprint.size, features_only=True
+            )
             backbone = FeatureMaps(network, blueprint.strides, self.example())
         except (ValueError, RuntimeError, AssertionError) as error:
             raise BoxwrightError(
                 f"params.yaml: model.backbone: {blueprint.backbone} cannot serve a detector at "
                 f"{blueprint.size[0]} x {blueprint.size[1]}: {error}. Try resnet50.a1_in1k."
             ) from error
-        self.freeze(backbone, FROZEN_STRIDE)
+        self.freeze(backbone)
         # The pyramid grows with the backbone that feeds it.
         channels = min(128, max(CHANNELS, backbone.channels[-2] // 64 * 16))
         return SSD(backbone, len(blueprint.classes), blueprint.strides, blueprint.steps, channels)

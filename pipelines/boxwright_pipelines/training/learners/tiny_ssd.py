@@ -40,8 +40,11 @@ class TinySSDLearner(Learner):
         tutorial = params.tutorial_recipe
 
         def loss(batch: Batch) -> dict[str, Tensor]:
+            anchors, logits, offsets = self.network(to_images(batch.pixels) / 255)
             terms = tiny_ssd_loss(
-                *self.network(to_images(batch.pixels) / 255),
+                anchors,
+                logits,
+                offsets,
                 labels=torch.cat([batch.labels[..., None], batch.boxes / size], dim=2),
                 negative_ratio=None if tutorial else NEGATIVES_PER_MATCH,
                 ignore=batch.ignored / size,

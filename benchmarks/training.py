@@ -1,0 +1,150 @@
+"""Time to a model and its accuracy: a whole `dvc repro`, scored from the ONNX file.
+
+    python benchmarks/training.py SOURCE [--vary seed=0,1,2] [--set KEY=VALUE ...]
+    python benchmarks/training.py SOURCE --peer-python ULTRALYTICS_ENV/bin/python
+
+The peer is YOLO11n from scratch, trained on the same split and scored by the same code. Only its
+training is timed. Ultralytics is AGPL: install it in an environment of its own.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from boxwright import load
+from boxwright.answers import Boxes
+from boxwright.images import load_image
+from boxwright_pipelines.datasets.dataset import SPLITS, Dataset
+from boxwright_pipelines.datasets.store import load_dataset
+from boxwright_pipelines.evaluation.scoring import answer_samples, score
+from boxwright_pipelines.project import Project
+from boxwright_pipelines.scaffold import create_project
+
+SHOWN = ("map", "map50", "accuracy")
+
+PEER = """
+import json, os, sys, time, torch
+from ultralytics import YOLO, settings
+
+settings.update(sync=False)
+epochs, size = map(int, sys.argv[1:])
+model = YOLO("yolo11n.yaml")
+# Ultralytics would leave one core idle.
+model.add_callback("on_train_start", lambda _: torch.set_num_threads(os.cpu_count()))
+start = time.perf_counter()
+model.train(data="data.yaml", epochs=epochs, imgsz=size, batch=8, nbs=8, cache="ram", amp=False,
+            plots=False, val=False, device="cpu", project=os.path.abspath("runs"))
+seconds = time.perf_counter() - start
+results = model.predict("images/test", imgsz=size, conf=0.001, stream=True, verbose=False)
+rows = {os.path.basename(result.path): result.boxes.data.tolist() for result in results}
+json.dump({"seconds": seconds, "rows": rows}, open("result.json", "w"))
+"""
+
+
+def repro(project: Project) -> tuple[float, str]:
+    """The seconds of a `dvc repro`, and their split by stage."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    marks, lines = [("dvc", time.perf_counter())], []
+    with subprocess.Popen(
+        [sys.executable, "-u", "-m", "dvc", "repro"],
+        cwd=project.root,
+        env=os.environ | {"PATH": path},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        for line in process.stdout:
+            lines.append(line)
+            if stage := re.match(r"Running stage '(\w+)'", line):
+                marks.append((stage[1], time.perf_counter()))
+    if process.returncode:
+        sys.exit("".join(lines))
+    ends = [start for _, start in marks[1:]] + [time.perf_counter()]
+    parts = (f"{name} {end - start:.1f}" for (name, start), end in zip(marks, ends, strict=True))
+    return ends[-1] - marks[0][1], ", ".join(parts)
+
+
+def train_peer(dataset: Dataset, folder: Path, args: argparse.Namespace) -> dict[str, float]:
+    for split in SPLITS:
+        for part in ("images", "labels"):
+            (folder / part / split).mkdir(parents=True)
+        for index, sample in enumerate(dataset.split(split)):
+            load_image(dataset.read(sample)).save(folder / f"images/{split}/{index}.png")
+            corners = sample.boxes.reshape(-1, 2, 2) / (sample.width, sample.height)
+            rows = np.column_stack([sample.labels, corners.mean(1), np.diff(corners, axis=1)[:, 0]])
+            np.savetxt(folder / f"labels/{split}/{index}.txt", rows[~sample.ignored], "%g")
+    data = {"path": str(folder), "names": dataset.classes} | {s: f"images/{s}" for s in SPLITS}
+    (folder / "data.yaml").write_text(json.dumps(data))
+    # It downloads a font unless it finds one of this name. Nothing is drawn, so any will do.
+    (folder / "settings/Ultralytics").mkdir(parents=True)
+    (folder / "settings/Ultralytics/Arial.ttf").touch()
+    offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false"}
+    subprocess.run(
+        [args.peer_python.absolute(), "-c", PEER, str(args.peer_epochs), str(args.peer_size)],
+        cwd=folder,
+        env=os.environ | offline | {"YOLO_CONFIG_DIR": str(folder / "settings")},
+        stdout=sys.stderr,
+        check=True,
+    )
+    result = json.loads((folder / "result.json").read_text())
+    samples = dataset.split("test")
+    tables = [np.float32(result["rows"][f"{i}.png"]).reshape(-1, 6) for i in range(len(samples))]
+    answers = [Boxes(table[:, :4], table[:, 4], table[:, 5].astype(np.int64)) for table in tables]
+    return {
+        "seconds": result["seconds"],
+        **score("detect", dataset.classes, samples, answers).summary,
+    }
+
+
+def show(name: str, row: dict[str, float], note: str = "") -> None:
+    figures = ", ".join(f"{key} {row[key]:.3f}" for key in SHOWN if key in row)
+    print(f"| {name} | {row['seconds']:.0f} s | {figures} | {note} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("source")
+    parser.add_argument("--vary", default="seed=0", metavar="KEY=A,B", help="one run a value")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--keep", type=Path, help="a folder for a copy of the last project")
+    parser.add_argument("--peer-python", type=Path)
+    parser.add_argument("--peer-epochs", type=int, default=40)
+    parser.add_argument("--peer-size", type=int, default=320)
+    args = parser.parse_args()
+
+    key, values = args.vary.split("=")
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for index, value in enumerate(values.split(",")):
+            settings = [*args.set, f"{key}={value}"]
+            project = create_project(Path(scratch, str(index)), args.source, settings)
+            seconds, by_stage = repro(project)
+            dataset = load_dataset(project.dataset)
+            samples = dataset.split("test")
+            answers = answer_samples(load(project.model, "cpu"), dataset, samples)
+            figures = score(dataset.task, dataset.classes, samples, answers).summary
+            rows.append({"seconds": seconds, **figures})
+            show(settings[-1], rows[-1], by_stage)
+        if len(rows) > 1:
+            shared = set.intersection(*map(set, rows))
+            show("mean", {name: statistics.mean(row[name] for row in rows) for name in shared})
+        if args.keep:
+            shutil.copytree(project.root, args.keep)
+        if args.peer_python:
+            show("YOLO11n", train_peer(dataset, Path(scratch, "peer"), args))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from boxwright.errors import BoxwrightError
+from boxwright.images import fit_image
+from boxwright_pipelines.augmentation import shards
+from boxwright_pipelines.augmentation.recipe import choose_recipe
+from boxwright_pipelines.augmentation.settings import AugmentParams
+from boxwright_pipelines.datasets.dataset import Dataset, Sample
+from boxwright_pipelines.training.settings import ModelParams
+
+
+def read(sample):
+    file = io.BytesIO()
+    Image.new("RGB", (sample.width, sample.height), (20 * int(sample.name), 90, 10)).save(
+        file, "PNG"
+    )
+    return file.getvalue()
+
+
+def dataset(size, side, task="detect"):
+    box, label = np.float32([[0, 0, side, side]]), np.array([0])
+    samples = [Sample(str(i), f"{i:02}", *size, "train", box, label, label > 0) for i in range(7)]
+    return Dataset(task, "voc", ("thing",), (1,), tuple(samples), (), "", read)
+
+
+def recipe(data, **model):
+    return choose_recipe(data, ModelParams(**model), AugmentParams())
+
+
+def test_small_objects_get_a_larger_input_and_are_trained_on_windows():
+    large, small = recipe(dataset((1600, 1200), 400)), recipe(dataset((1600, 1200), 40))
+    assert large.window == large.size == (320, 256)
+    assert small.size[0] > 600
+    assert small.window[0] < 400
+
+
+def test_the_input_takes_the_shape_of_the_images():
+    width, height = recipe(dataset((500, 2000), 200)).size
+    assert height == 4 * width or abs(height / width - 4) < 0.6
+    assert recipe(dataset((2000, 1000), 200), image_size=512).size == (512, 256)
+    assert recipe(dataset((2000, 1000), 200), image_size=(96, 160)).size == (96, 160)
+
+
+def test_anchors_follow_the_smallest_and_largest_objects():
+    assert recipe(dataset((2000, 2000), 12)).strides == (4, 8, 16, 32)
+    whole = recipe(dataset((2000, 2000), 2000), image_size=1280)
+    assert (whole.steps - 1) * whole.strides[-1] > 1280 / 2
+    assert whole.window == whole.size
+
+
+def test_a_model_for_the_other_task_is_refused_with_the_right_names():
+    with pytest.raises(BoxwrightError, match="classifier or resnet18_scratch"):
+        recipe(dataset((64, 64), 64, "classify"), name="ssd")
+
+
+@pytest.mark.parametrize(("limit", "tolerance"), [(1 << 30, 0), (0, 2)])
+def test_packed_images_are_what_predict_would_see(tmp_path, monkeypatch, limit, tolerance):
+    monkeypatch.setattr(shards, "IMAGES_PER_SHARD", 3)
+    monkeypatch.setattr(shards, "PLAIN_BYTES_LIMIT", limit)
+    data = dataset((128, 64), 32)
+    shards.pack_split(data, "train", (64, 64), tmp_path)
+    for sample, picture in zip(
+        data.samples, shards.PackedSplit(data, "train", tmp_path), strict=True
+    ):
+        expected = fit_image(read(sample), 64, 64).pixels.astype(int)
+        assert np.abs(np.asarray(picture.image) - expected).max() <= tolerance
+        assert picture.boxes.tolist() == [[0, 0, 16, 32]]
