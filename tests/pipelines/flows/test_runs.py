@@ -68,8 +68,12 @@ class Schedule:
         (self.deployment,) = (found["id"] for found in wait_for(lambda: self.find("deployments")))
 
     def post(self, path, **body):
-        response = httpx.post(f"{self.api}/{path}", json=body, timeout=120, trust_env=False)
-        return response.raise_for_status().json()
+        def answer():
+            response = httpx.post(f"{self.api}/{path}", json=body, timeout=120, trust_env=False)
+            # SQLite was busy. Prefect's own client tries again too.
+            return response.status_code != httpx.codes.SERVICE_UNAVAILABLE and response
+
+        return wait_for(answer).raise_for_status().json()
 
     def find(self, kind, run=None):
         return self.post(f"{kind}/filter", flow_runs=run and {"id": {"any_": [run]}})
