@@ -18,7 +18,13 @@ from boxwright_pipelines.scaffold import create_project
 
 BIN = Path(sys.executable).parent
 # Needs no download, and trains in a second or two.
-QUICK = ("model.weights=none", "model.image_size=64", "train.epochs=2", "train.device=cpu")
+QUICK = (
+    "model.weights=none",
+    "model.image_size=64",
+    "train.epochs=2",
+    "train.device=cpu",
+    "train.workers=0",
+)
 
 
 def environment():

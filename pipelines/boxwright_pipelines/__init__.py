@@ -11,3 +11,7 @@ for _name, _value in {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
 }.items():
     os.environ.setdefault(_name, _value)
+
+# By default torch's idle threads spin for milliseconds. That starves the loader, and makes training
+# many times slower as soon as anything else wants a core.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")

@@ -26,11 +26,11 @@ MODELS: dict[ModelName, ModelKind] = {
         backbone="mobilenetv4_conv_small.e2400_r224_in1k",
         side=None,
         least_side=256,
-        epochs=32,
+        epochs=31,
         batch_size=8,
         frozen_stride=8,
     ),
-    "tiny_ssd": ModelKind("detect", side=256, least_side=256, epochs=25, batch_size=8),
+    "tiny_ssd": ModelKind("detect", side=256, least_side=256, epochs=15, batch_size=8),
     "classifier": ModelKind(
         "classify",
         backbone="efficientnet_b0.ra_in1k",

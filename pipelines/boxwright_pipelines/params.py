@@ -56,7 +56,11 @@ def load_params(path: Path) -> Params:
         )
     # A section whose keys are all commented out reads as null.
     kept = {k: v for k, v in values.items() if v is not None or k not in Params.model_fields}
-    return _validate(kept, path.name)
+    params = _validate(kept, path.name)
+    # With a default, a file that was cut short would quietly train on the demo.
+    if "source" not in params.data.model_fields_set:
+        raise BoxwrightError(f"{path.name}: data.source is missing. Name your images there.")
+    return params
 
 
 def apply_settings(params: Params, settings: Iterable[str]) -> Params:

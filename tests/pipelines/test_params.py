@@ -42,7 +42,10 @@ def test_the_checkouts_params_and_the_manual_have_every_key():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(load, encoding):
-    assert load("seed: 3\r\ntrain:\r\n  epochs: 7\r\nexport:\r\n", encoding).train.epochs == 7
+    assert (
+        load("data:\r\n  source: é\r\ntrain:\r\n  epochs: 7\r\nexport:\r\n", encoding).train.epochs
+        == 7
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,6 +62,7 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
         ("train: 3", "train is a section"),
         ("seed: 1\nseed: 2", "line 2"),
         ("seed: 1\n\ttrain:", "line 2"),
+        ("", "data.source is missing"),
         ("- seed", "keys and values"),
         ("format_version: 2\nnovelty: 1", "Upgrade Boxwright"),
     ],

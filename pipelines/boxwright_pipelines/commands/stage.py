@@ -1,5 +1,6 @@
 """`boxwright stage`: what dvc.yaml calls."""
 
+import gc
 import os
 import sys
 from enum import StrEnum
@@ -36,9 +37,15 @@ def stage(name: Annotated[Stage, typer.Argument(help="The stage.")]) -> None:
     worker = "TORCHELASTIC_RUN_ID" in os.environ  # its launcher holds the lock
     if worker or "DVC_STAGE" in os.environ:
         end_with_parent()
+    # torch and timm make a million objects that live to the end. Searching those for garbage, as
+    # they are imported and again at exit, would add a third to a short stage.
+    gc.disable()
+    module = import_module(f"boxwright_pipelines.stages.{name}")
+    gc.freeze()
+    gc.enable()
     try:
         with nullcontext() if worker else FileLock(project.state / "stage.lock"):
-            import_module(f"boxwright_pipelines.stages.{name}").run(project)
+            module.run(project)
     except TransientError as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(TRY_AGAIN) from None

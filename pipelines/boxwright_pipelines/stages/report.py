@@ -1,10 +1,8 @@
 """Writes reports/index.html."""
 
-from boxwright.progress import say
 from boxwright_pipelines.project import Project
 from boxwright_pipelines.report.page import write_report
 
 
 def run(project: Project) -> None:
     write_report(project)
-    say(f"Report: {project.report}")

@@ -45,11 +45,9 @@ class Team:
 
     @property
     def loader_workers(self) -> int:
-        """A CPU is better spent on the network; a GPU must be kept fed."""
-        if self.device.type != "cuda":
-            return 0
+        """A GPU must be kept fed. On a CPU, one worker fills the gaps between the layers."""
         cores = core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        return min(12, max(1, cores - 1))
+        return min(max(0, cores - 1), 12 if self.device.type == "cuda" else 1)
 
 
 def choose_device(asked: str, index: int = 0) -> torch.device:

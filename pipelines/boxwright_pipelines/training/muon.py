@@ -57,7 +57,13 @@ def orthogonalise(matrices: Tensor) -> Tensor:
         return orthogonalise(matrices.mT).mT
     a, b, c = NEWTON_SCHULZ
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    for _ in range(ROUNDS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+    # Each round multiplies x by a polynomial of its Gram matrix. Following only that small
+    # matrix, and applying the product of the polynomials once, halves the work on a wide x.
+    gram, product = x @ x.mT, None
+    for rounds_left in reversed(range(ROUNDS)):
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        product = factor if product is None else factor @ product
+        if rounds_left:
+            gram = factor @ gram @ factor
+    return product @ x

@@ -17,7 +17,7 @@ CHANNELS = 48
 
 class SSDLearner(Learner):
     learning_rate = 8e-3
-    backbone_rate = 0.15
+    backbone_rate = 0.35
     weight_decay = 0.05
 
     def build(self, weights: str) -> nn.Module:
