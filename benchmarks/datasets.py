@@ -3,7 +3,7 @@
     python benchmarks/datasets.py [--counts 5000 50000] [--work DIR]
 
 The images are distinct VGA JPEGs with Pascal VOC labels; 50,000 need about 10 GB under DIR. Each
-project trains a tiny model for one epoch, twice, since `dvc repro` has nothing to do only once
+project trains a tiny model for three seconds, twice, since `dvc repro` has nothing to do only once
 every stage has run. `--skip-training` stops after the download stage. Linux and macOS only.
 """
 
@@ -21,7 +21,7 @@ from boxwright_pipelines.datasets.demo import write_demo
 
 SCENES = 200
 ADDED = 10
-SMALL_MODEL = ("model.name=tiny_ssd", "model.image_size=[64, 64]", "train.epochs=1")
+SMALL_MODEL = ("model.name=tiny_ssd", "model.image_size=[64, 64]", "train.max_minutes=0.05")
 
 
 @dataclass(frozen=True)

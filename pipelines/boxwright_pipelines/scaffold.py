@@ -15,7 +15,7 @@ IGNORED = ("/.boxwright/", "/artifacts/", "/predictions/", "/releases/", "/repor
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 
 
-def create_project(directory: Path, source: str, settings: list[str]) -> Project:
+def create_project(directory: Path, source: str | None, settings: list[str]) -> Project:
     project = Project(directory.resolve())
     params = apply_settings(Params(), settings)
     for file in (project.params, project.pipeline):
@@ -23,7 +23,7 @@ def create_project(directory: Path, source: str, settings: list[str]) -> Project
             raise BoxwrightError(
                 f"{file} exists already. Edit that project, or choose a new folder."
             )
-    source = stash_credentials(_locate(source, project.root), project.state)
+    source = stash_credentials(_locate(source or params.data.source, project.root), project.state)
     params = params.model_copy(update={"data": params.data.model_copy(update={"source": source})})
 
     project.root.mkdir(parents=True, exist_ok=True)

@@ -122,6 +122,7 @@ def test_init_needs_no_git_identity_and_overwrites_nothing(tmp_path, monkeypatch
     ("arguments", "message"),
     [
         (["init", "p", "--data", "nowhere"], "no file or folder nowhere"),
+        (["init", "p", "--set", "data.source=nowhere"], "no file or folder nowhere"),
         (["init", "p", "--data", "."], "inside its own data"),
         (["init", "p", "--set", "train.epoch=1"], "Did you mean train.epochs?"),
         (["stage", "train"], "not in a Boxwright project"),

@@ -21,14 +21,12 @@ class Normalize(nn.Module):
         self.register_buffer("shift", -mean / std)
 
     def forward(self, images: Tensor) -> Tensor:
-        if torch.jit.is_tracing():
-            return images * self.scale + self.shift
         # On channels-last images, broadcasting three values is many times slower than a whole row.
         scale, shift = (
-            values.expand(1, 3, 1, images.shape[3]).contiguous(memory_format=torch.channels_last)
+            values.expand(1, 3, 1, int(images.shape[3])).contiguous(memory_format=torch.channels_last)
             for values in (self.scale, self.shift)
         )
-        return torch.addcmul(shift, images, scale)
+        return images * scale + shift
 
 
 class FeatureMaps(nn.Module):

@@ -9,8 +9,9 @@ import typer
 def init(
     directory: Annotated[Path, typer.Argument(help="The project's folder; made if it is missing.")],
     data: Annotated[
-        str, typer.Option(help="A folder, an archive, a URL, or a known name such as demo.")
-    ] = "demo",
+        str | None,
+        typer.Option(help="A folder, an archive, a URL, or a known name. The demo by default."),
+    ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A parameter, such as train.epochs=20."),

@@ -51,6 +51,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # which labels were read, and where the splits came from
     unfilled: tuple[Split, ...] = ()  # splits that were to be made, but drew no object
     withheld: frozenset[str] = frozenset()  # training images that are also held out, by name
+    own_splits: bool = False  # whether the source itself holds images out
 
     def split(self, name: Split) -> list[Sample]:
         """A split's samples. Where only one split is held out, it serves as both val and test."""

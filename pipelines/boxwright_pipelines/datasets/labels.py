@@ -47,6 +47,7 @@ class Labels:
     ids: dict[str, int] = field(default_factory=dict)  # of the classes that the source declares
     findings: Findings = field(default_factory=Findings)
     notes: list[str] = field(default_factory=list)
+    own_splits: bool = False  # whether the source itself holds images out
     files: list[str] = field(default_factory=list)  # where one file labels many images
     listed: dict[str, Split] = field(default_factory=dict)  # images in the source's split lists
     refused: set[str] = field(default_factory=set)  # images with labels, but no entry

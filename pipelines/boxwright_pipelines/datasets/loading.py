@@ -73,6 +73,7 @@ def read_source(params: DataParams, state: Path | None = None) -> Dataset:
         notes=tuple(labels.notes),
         unfilled=tuple(split for split in made if split not in filled),
         withheld=withheld,
+        own_splits=labels.own_splits,
     )
 
 

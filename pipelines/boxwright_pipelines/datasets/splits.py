@@ -25,6 +25,7 @@ def assign_splits(
     given = Counter(entry.split for entry in labels.entries)
     if not given.keys() & {"train", None} and given["val"] and given["test"]:
         labels.notes.append("Splits: the source's own, with none to train on.")
+        labels.own_splits = True
         return ()
     if len(given) == 1 or not given.keys() & {"val", "test"}:
         given.clear()
@@ -54,6 +55,7 @@ def assign_splits(
             _drop_copies_across_groups(labels, images)
     made = tuple(split for split in SPLITS if shares.get(split))
     labels.notes.append(_note(given, made, params))
+    labels.own_splits = bool(given)
     return made
 
 

@@ -53,6 +53,7 @@ def save_dataset(dataset: Dataset, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         **{field: getattr(dataset, field) for field in fields},
         "withheld": sorted(dataset.withheld),
+        "own_splits": dataset.own_splits,
         "problems": [asdict(problem) for problem in dataset.problems],
         "label_files": label_files,
     }
@@ -84,7 +85,8 @@ def load_dataset(folder: Path) -> Dataset:
         read=partial(_read_image, folder.resolve(), places),
         notes=tuple(document["notes"]),
         unfilled=tuple(document["unfilled"]),
-        withheld=frozenset(document.get("withheld", ())),
+        withheld=frozenset(document["withheld"]),
+        own_splits=document["own_splits"],
     )
 
 

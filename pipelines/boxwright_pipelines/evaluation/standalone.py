@@ -68,7 +68,7 @@ def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["aut
     class_notes = _compare_classes(info, dataset)
     trained_on_it = info.data_hash == dataset.digest
     if split == "auto":
-        split = "test" if trained_on_it or _has_own_splits(dataset) else "all"
+        split = "test" if trained_on_it or dataset.own_splits else "all"
     samples = list(dataset.samples) if split == "all" else dataset.split(split)
     if all(sample.ignored.all() for sample in samples):
         which = "The source" if split == "all" else f"The source's {split} split"
@@ -89,10 +89,6 @@ def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["aut
         *(f"{p.what} ({p.count:,}): {p.action}" for p in dataset.problems),
     ]
     return Evaluation(split, result, tuple(notes))
-
-
-def _has_own_splits(dataset: Dataset) -> bool:
-    return any(note.startswith("Splits: the source's own") for note in dataset.notes)
 
 
 def _say_which(dataset: Dataset, split: Images, count: int) -> str:

@@ -23,6 +23,9 @@ from boxwright_pipelines.training.answering import Selection
 
 MOST_LOSS = 0.01  # of mAP or accuracy, on the validation split
 CALIBRATION_IMAGES = 64
+# The first layers' channels differ so in range that one scale costs most of INT8's whole loss,
+# and with so few channels they are no faster in it.
+FLOAT_FIRST_LAYERS = 2
 _LAYERS = ("Conv", "Gemm", "MatMul")
 
 
@@ -91,9 +94,10 @@ def _quantize(network: onnx.ModelProto, images: list[np.ndarray]) -> onnx.ModelP
         def get_next(self) -> dict[str, np.ndarray] | None:
             return next(feeds, None)
 
-    logging.getLogger().setLevel(
-        logging.ERROR
-    )  # the quantizer gives advice through the root logger
+    nodes = network.graph.node
+    layers = [place for place, node in enumerate(nodes) if node.op_type in _LAYERS]
+    body = _body(network.graph) - {node.name for node in nodes[: layers[FLOAT_FIRST_LAYERS]]}
+    logging.getLogger().setLevel(logging.ERROR)  # the quantizer gives advice there
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         onnx.save(network, source)
@@ -102,7 +106,7 @@ def _quantize(network: onnx.ModelProto, images: list[np.ndarray]) -> onnx.ModelP
             source,
             target,
             Reader(),
-            nodes_to_quantize=sorted(_body(network.graph)),
+            nodes_to_quantize=sorted(body),
             activation_type=QuantType.QUInt8,
             weight_type=QuantType.QInt8,
             per_channel=True,

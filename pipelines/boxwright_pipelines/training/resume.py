@@ -1,5 +1,6 @@
 """What a killed run needs in order to go on. It is kept outside DVC's outputs."""
 
+import io
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from boxwright.atomic import replacing
+from boxwright.atomic import write_atomically
 
 
 @dataclass
@@ -35,11 +36,9 @@ class ResumeFile:
         return Run(**torch.load(self._path, map_location="cpu", weights_only=True))
 
     def save(self, run: Run) -> None:
-        with replacing(self._path) as scratch, scratch.open("wb") as file:
-            torch.save(vars(run), file)
+        content = io.BytesIO()  # torch's own writer would hide a full disk behind another error
+        torch.save(vars(run), content)
+        write_atomically(self._path, content.getvalue())
         for other in self._path.parent.iterdir():
             if other != self._path:
                 other.unlink()
-
-    def discard(self) -> None:
-        self._path.unlink(missing_ok=True)

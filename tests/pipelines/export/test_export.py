@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -7,6 +8,8 @@ import onnxruntime
 import pytest
 import torch
 from onnx import parser
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 import boxwright
 from boxwright.errors import BoxwrightError
@@ -21,6 +24,7 @@ from boxwright_pipelines.export.proof import check_detections, prove
 from boxwright_pipelines.export.settings import DetectParams
 from boxwright_pipelines.training.answering import Selection, TorchModel
 from boxwright_pipelines.training.checkpoint import load_checkpoint
+from tests.projects import boxwright as command_line
 from tests.projects import bare_project, run_stages, set_params, write_shapes
 
 SELECTION = Selection(iou_threshold=0.5, max_detections=40, max_candidates=90, score_threshold=0.2)
@@ -125,6 +129,28 @@ def test_the_detector_learns_and_its_file_describes_itself(detector):
     assert len(info.thresholds) == 4
     assert info.data_hash == load_dataset(detector.dataset).digest
     assert [output.name for output in onnx.load(detector.model).graph.output][-1] == "count"
+
+
+def test_pycocotools_gives_the_reported_map_from_what_predict_writes(detector, data, tmp_path):
+    command_line(tmp_path, "check", data, "--coco", "truth.json")
+    command_line(tmp_path, "predict", detector.model, data, "--score=0.001", "--out=found.jsonl")
+    truth = COCO(tmp_path / "truth.json")
+    tests = {data / i["file_name"]: i["id"] for i in truth.imgs.values() if i["split"] == "test"}
+    categories = {category["name"]: category["id"] for category in truth.cats.values()}
+    records = map(json.loads, (tmp_path / "found.jsonl").read_text().splitlines())
+    rows = [
+        [tests[Path(record["image"])], x1, y1, x2 - x1, y2 - y1, found["score"], categories[found["label"]]]
+        for record in records
+        if Path(record["image"]) in tests
+        for found in record["detections"]
+        for x1, y1, x2, y2 in [found["box"]]
+    ]
+    evaluation = COCOeval(truth, truth.loadRes(np.array(rows)), "bbox")
+    evaluation.params.imgIds = list(tests.values())
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    assert evaluation.stats[0] == pytest.approx(figures(detector)["map"], abs=0.002)
 
 
 def test_variants_are_scored_and_an_inaccurate_one_is_left_out(detector, monkeypatch):

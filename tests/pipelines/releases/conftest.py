@@ -12,7 +12,7 @@ def project(tmp_path):
     """A project with git and DVC set up, and nothing built."""
     project = Project(tmp_path / "project")
     project.root.mkdir()
-    project.params.write_text("seed: 0\n")
+    project.params.write_text("data: {source: demo}\n")
     project.pipeline.write_text("stages: {}\n")
     git = ["git", "-C", project.root, "-c", "user.name=Test", "-c", "user.email=test@example.org"]
     subprocess.run([*git, "init", "-q"], check=True)

@@ -1,0 +1,39 @@
+"""Checkpoints that users hold must keep opening, so format 1's tensors are pinned here.
+
+If this fails, raise the format version and migrate the old one; do not change the digests.
+"""
+
+import hashlib
+
+import pytest
+
+from boxwright_pipelines.training.blueprint import Blueprint
+from boxwright_pipelines.training.learners import build_learner
+
+FIELDS = {
+    "format_version": 1,
+    "classes": ["a", "b"],
+    "category_ids": [1, 2],
+    "size": [64, 64],
+    "strides": [8, 16, 32],
+    "steps": 12,
+    "most_objects": 5,
+    "data_hash": "",
+    "code_hash": "",
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "backbone", "frozen", "digest"),
+    [
+        ("ssd", "mobilenetv4_conv_small.e2400_r224_in1k", 8, "D0"),
+        ("tiny_ssd", None, None, "D1"),
+        ("classifier", "efficientnet_b0.ra_in1k", 16, "D2"),
+        ("resnet18_scratch", None, None, "D3"),
+    ],
+)
+def test_format_1_has_the_same_names_and_shapes(model, backbone, frozen, digest):
+    blueprint = Blueprint(model=model, backbone=backbone, frozen=frozen, **FIELDS)
+    tensors = build_learner(blueprint).state_dict()
+    layout = sorted((name, tuple(tensor.shape)) for name, tensor in tensors.items())
+    assert hashlib.sha256(repr(layout).encode()).hexdigest()[:12] == digest
