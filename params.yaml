@@ -55,8 +55,8 @@ augment:
   crop: 0.0
   # An object with less than this share in view counts as neither object nor background.
   min_visible: 0.3
-  # Chance of four images in one picture. Detectors only, and not in the last epochs.
-  mosaic: 0.5
+  # Chance of four images in a detector's picture. auto is 0.5, or 0 for large objects.
+  mosaic: auto
   # Change brightness by up to this share.
   brightness: 0.25
   # Change contrast by up to this share.

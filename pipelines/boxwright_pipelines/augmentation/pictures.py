@@ -13,7 +13,9 @@ from boxwright.metadata import Task
 from boxwright_pipelines.augmentation.colour import jitter_colour
 from boxwright_pipelines.augmentation.geometry import Picture, Vector, choose_view, flip, paste_view
 from boxwright_pipelines.augmentation.settings import AugmentParams
+from boxwright_pipelines.section import unless_auto
 
+MOSAIC = 0.5
 PADDING = (114, 114, 114)
 
 
@@ -32,7 +34,7 @@ class Augmenter:
         # A classifier's picture has one label, which holds however little of the image shows.
         detects = self.task == "detect"
         min_visible = self.policy.min_visible if detects else 0.0
-        if random.random() < self.policy.mosaic and mosaic and detects:
+        if random.random() < unless_auto(self.policy.mosaic, MOSAIC) and mosaic and detects:
             tiles = _four_tiles(window, random)
             sources = random.permutation([own, *random.integers(len(self.originals), size=3)])
         else:

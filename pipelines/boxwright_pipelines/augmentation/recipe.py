@@ -44,6 +44,8 @@ class Recipe(BaseModel, frozen=True):
         if not MODELS[self.model].side:
             strides = ", ".join(map(str, self.strides))
             parts.append(f"anchors every {strides} pixels, reaching {self.steps - 1} strides")
+            if self.policy.mosaic == 0:
+                parts.append("no mosaic")
         return "; ".join(parts)
 
 
@@ -54,11 +56,14 @@ def choose_recipe(dataset: Dataset, params: ModelParams, policy: AugmentParams) 
     shares, labels = _box_shares(samples)
     small = _small(np.sqrt(shares.prod(1)), labels)
     size = _input_size(samples, small, kind, params.image_size)
-    large = float(np.quantile((shares * size).max(1), 0.95))
+    usual, large = np.quantile((shares * size).max(1), [0.5, 0.95])
+    window = size if kind.side else _window(size, large)
+    if policy.mosaic == "auto" and usual > max(window) / 2:
+        policy = policy.model_copy(update={"mosaic": 0.0})  # its tiles would cut most objects up
     return Recipe(
         model=name,
         size=size,
-        window=size if kind.side else _window(size, large),
+        window=window,
         strides=(4, 8, 16, 32) if small * math.sqrt(math.prod(size)) < TINY_PIXELS else (8, 16, 32),
         # The anchors that answer for a box lie near its middle, so 0.7 of its side is ample.
         steps=max(LEAST_STEPS, math.ceil(0.7 * (shares * size).max() / CELL) + 1),

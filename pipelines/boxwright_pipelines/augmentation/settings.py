@@ -1,8 +1,10 @@
 """The `augment` section of params.yaml."""
 
+from typing import Annotated
+
 from pydantic import Field
 
-from boxwright_pipelines.section import Section
+from boxwright_pipelines.section import Auto, Section
 
 
 class AugmentParams(Section):
@@ -20,8 +22,8 @@ class AugmentParams(Section):
     """Chance of a close crop, enlarged up to twice, that keeps min_visible of each object in it."""
     min_visible: float = Field(default=0.3, ge=0, le=1)
     """An object with less than this share in view counts as neither object nor background."""
-    mosaic: float = Field(default=0.5, ge=0, le=1)
-    """Chance of four images in one picture. Detectors only, and not in the last epochs."""
+    mosaic: Auto | Annotated[float, Field(ge=0, le=1)] = "auto"
+    """Chance of four images in a detector's picture. auto is 0.5, or 0 for large objects."""
     brightness: float = Field(default=0.25, ge=0, le=1)
     """Change brightness by up to this share."""
     contrast: float = Field(default=0.2, ge=0, le=1)

@@ -38,6 +38,13 @@ def test_small_objects_get_a_larger_input_and_are_trained_on_windows():
     assert small.window[0] < 400
 
 
+def test_objects_too_large_for_its_tiles_turn_mosaic_off_unless_it_was_asked_for():
+    large = dataset((600, 600), 450)
+    assert recipe(large).policy.mosaic == 0
+    assert recipe(dataset((600, 600), 100)).policy.mosaic == "auto"
+    assert choose_recipe(large, ModelParams(), AugmentParams(mosaic=0.3)).policy.mosaic == 0.3
+
+
 def test_the_input_takes_the_shape_of_the_images():
     width, height = recipe(dataset((500, 2000), 200)).size
     assert height == 4 * width or abs(height / width - 4) < 0.6
