@@ -24,8 +24,8 @@ from boxwright_pipelines.export.proof import check_detections, prove
 from boxwright_pipelines.export.settings import DetectParams
 from boxwright_pipelines.training.answering import Selection, TorchModel
 from boxwright_pipelines.training.checkpoint import load_checkpoint
-from tests.projects import boxwright as command_line
 from tests.projects import bare_project, run_stages, set_params, write_shapes
+from tests.projects import boxwright as command_line
 
 SELECTION = Selection(iou_threshold=0.5, max_detections=40, max_candidates=90, score_threshold=0.2)
 
@@ -139,7 +139,15 @@ def test_pycocotools_gives_the_reported_map_from_what_predict_writes(detector, d
     categories = {category["name"]: category["id"] for category in truth.cats.values()}
     records = map(json.loads, (tmp_path / "found.jsonl").read_text().splitlines())
     rows = [
-        [tests[Path(record["image"])], x1, y1, x2 - x1, y2 - y1, found["score"], categories[found["label"]]]
+        [
+            tests[Path(record["image"])],
+            x1,
+            y1,
+            x2 - x1,
+            y2 - y1,
+            found["score"],
+            categories[found["label"]],
+        ]
         for record in records
         if Path(record["image"]) in tests
         for found in record["detections"]

@@ -26,10 +26,10 @@ FIELDS = {
 @pytest.mark.parametrize(
     ("model", "backbone", "frozen", "digest"),
     [
-        ("ssd", "mobilenetv4_conv_small.e2400_r224_in1k", 8, "D0"),
-        ("tiny_ssd", None, None, "D1"),
-        ("classifier", "efficientnet_b0.ra_in1k", 16, "D2"),
-        ("resnet18_scratch", None, None, "D3"),
+        ("ssd", "mobilenetv4_conv_small.e2400_r224_in1k", 8, "b4e4b18e8213"),
+        ("tiny_ssd", None, None, "2b79761ae8a5"),
+        ("classifier", "efficientnet_b0.ra_in1k", 16, "46dbaf10b30f"),
+        ("resnet18_scratch", None, None, "03e8d5a63608"),
     ],
 )
 def test_format_1_has_the_same_names_and_shapes(model, backbone, frozen, digest):
