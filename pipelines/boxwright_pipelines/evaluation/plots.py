@@ -1,6 +1,7 @@
 """The data behind `dvc plots show`; dvc.yaml says how to draw it."""
 
 import json
+import math
 from pathlib import Path
 
 from boxwright.atomic import write_atomically
@@ -8,6 +9,7 @@ from boxwright_pipelines.evaluation.outcomes import RECALLS
 from boxwright_pipelines.evaluation.review import Review
 
 NO_CLASS = "(none)"
+MOST_ROWS = 20_000
 
 
 def write_plots(review: Review, folder: Path) -> None:
@@ -26,11 +28,13 @@ def write_plots(review: Review, folder: Path) -> None:
             for c in review.classes
         )
     )
-    # DVC's template does the counting, so it takes a row an object.
+    # DVC's template does the counting, so it takes a row an object. Past `MOST_ROWS` a row stands
+    # for several, or this file would grow with the dataset and fill DVC's cache.
+    objects_a_row = max(1, math.ceil(sum(cell.count for cell in review.confusion) / MOST_ROWS))
     pairs = [
         {"actual": names[cell.actual], "predicted": names[cell.predicted]}
         for cell in review.confusion
-        for _ in range(cell.count)
+        for _ in range(math.ceil(cell.count / objects_a_row))
     ]
     _write_rows(folder / "confusion.json", pairs)
 
