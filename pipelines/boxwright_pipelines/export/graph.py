@@ -79,8 +79,8 @@ def trace_network(learner: Learner) -> onnx.ModelProto:
     names = _BEFORE_NMS[learner.blueprint.task]
     file = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
-        # The tracing exporter takes a tenth of the time of the default one. What it warns of,
-        # values frozen into the graph, `prove` would catch.
+        # The tracing exporter needs no onnxscript. What it warns of, values frozen into the
+        # graph, `prove` would catch.
         warnings.simplefilter("ignore")
         torch.onnx.export(
             learner,
