@@ -5,7 +5,6 @@ it, and current.onnx follows the index by a rename. Whatever a crash leaves betw
 `Store.locked` puts right.
 """
 
-import hashlib
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -17,6 +16,7 @@ from filelock import FileLock
 
 from boxwright.atomic import replacing, write_atomically
 from boxwright.errors import BoxwrightError
+from boxwright_pipelines.datasets.listing import hash_file
 from boxwright_pipelines.project import Project
 from boxwright_pipelines.releases.records import Decision, Index, Provenance, Release, Switch
 
@@ -36,11 +36,6 @@ def release_folder(project: Project, which: int | Literal["current"]) -> Path:
     if not store.has(release):
         raise store.absence(release)
     return store.folder(release.number)
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Store:
@@ -105,7 +100,7 @@ class Store:
                     shutil.copyfile(content, folder / name)
                 else:
                     (folder / name).write_text(content, encoding="utf-8")
-            hashes = {name: file_hash(folder / name) for name in files}
+            hashes = {name: hash_file(folder / name) for name in files}
             release = Release(number=number, provenance=provenance, decision=decision, files=hashes)
             _write_record(folder, release)
         history = (*index.history, Switch(number=number, cause="release"))
@@ -192,7 +187,7 @@ def _write_record(folder: Path, release: Release) -> None:
 
 def _matches(folder: Path, hashes: Mapping[str, str]) -> bool:
     return all(
-        (folder / name).is_file() and file_hash(folder / name) == expected
+        (folder / name).is_file() and hash_file(folder / name) == expected
         for name, expected in hashes.items()
     )
 

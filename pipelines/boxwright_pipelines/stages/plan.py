@@ -1,7 +1,5 @@
 """Validates params.yaml and tells each stage what concerns it. Quick, and without torch."""
 
-import hashlib
-
 from ruamel.yaml import YAML
 
 from boxwright.atomic import write_atomically
@@ -10,6 +8,7 @@ from boxwright_pipelines import plans
 from boxwright_pipelines.code_hash import code_hash
 from boxwright_pipelines.datasets.credentials import stash_credentials
 from boxwright_pipelines.datasets.fingerprint import fingerprint
+from boxwright_pipelines.datasets.listing import hash_file
 from boxwright_pipelines.params import Params, load_params
 from boxwright_pipelines.project import Project
 from boxwright_pipelines.training.settings import ModelParams
@@ -64,8 +63,7 @@ def _starting_files(project: Project, params: Params) -> tuple[str, ...]:
                 f"params.yaml: {key}: DVC deletes {path} before it trains again. "
                 "Copy it out of artifacts/ and name the copy."
             )
-        with path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+        hashes.append(hash_file(path))
     return tuple(hashes)
 
 
