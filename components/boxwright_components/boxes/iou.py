@@ -38,7 +38,7 @@ def paired_giou(a: Tensor, b: Tensor) -> Tensor:
 
 def planes(boxes: Tensor) -> Tensor:
     """(..., 4) boxes as (4, ...) coordinates, the layout in which the CPU vectorises."""
-    return widen(boxes).movedim(-1, 0).contiguous()
+    return widen(boxes).movedim(boxes.ndim - 1, 0).contiguous()  # -1 does not trace to ONNX
 
 
 def planar_area(boxes: Tensor) -> Tensor:

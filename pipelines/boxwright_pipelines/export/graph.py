@@ -1,13 +1,16 @@
-"""Builds the ONNX graph: the traced network, then top-k and NMS for a detector."""
+"""Builds the ONNX graph: the traced network, then top-k, NMS and the vote for a detector."""
 
 import io
 import warnings
+from collections.abc import Sequence
 
 import onnx
 import torch
 from onnx import compose, helper, parser
+from torch import Tensor, nn
 
 from boxwright.metadata import INPUT_NAME, METADATA_KEY, OUTPUT_NAMES, ModelInfo
+from boxwright_components.boxes.detection import Detections
 from boxwright_pipelines.training.answering import Selection
 from boxwright_pipelines.training.learners import Learner
 
@@ -19,8 +22,8 @@ IR_VERSION = 8
 _SELECTION = """
 <ir_version: {ir_version}, opset_import: ["" : {opset}]>
 select (float[batch, {anchors}, 4] anchor_boxes, float[batch, {anchors}, {classes}] anchor_scores)
-    => (float[batch, {cap}, 4] boxes, float[batch, {cap}] scores, int64[batch, {cap}] labels,
-        int64[batch] count)
+    => (float[batch, {cap}, 4] nms_boxes, float[batch, {cap}] nms_scores,
+        int64[batch, {cap}] nms_labels, int64[batch] nms_count)
 <
     int64[1] best_anchors = {{{best_anchors}}}, int64[1] candidates = {{{candidates}}},
     int64[1] cap = {{{cap}}}, int64 classes = {{{classes}}}, int64[2] flat = {{0, -1}},
@@ -55,48 +58,29 @@ select (float[batch, {anchors}, 4] anchor_boxes, float[batch, {anchors}, {classe
     nothing = Mul (candidate_scores, zero)
     kept_scores = ScatterND (nothing, survivor, survivor_scores)
     enough_scores = Pad (kept_scores, spare)
-    scores, place = TopK (enough_scores, cap)
+    nms_scores, place = TopK (enough_scores, cap)
     real_place = Min (place, last)
     place_index = Unsqueeze (real_place, axis2)
     placed_boxes = GatherND <batch_dims = 1> (candidate_boxes, place_index)
     placed_labels = GatherElements <axis = 1> (candidate_labels, real_place)
-    present = Greater (scores, zero)
+    present = Greater (nms_scores, zero)
     ones = Cast <to = 7> (present)
-    count = ReduceSum <keepdims = 0> (ones, axis1)
-    labels = Mul (placed_labels, ones)
+    nms_count = ReduceSum <keepdims = 0> (ones, axis1)
+    nms_labels = Mul (placed_labels, ones)
     weights = Cast <to = 1> (present)
     box_weights = Unsqueeze (weights, axis2)
-    boxes = Mul (placed_boxes, box_weights)
+    nms_boxes = Mul (placed_boxes, box_weights)
 }}
 """
-_BEFORE_NMS = {"detect": ("anchor_boxes", "anchor_scores"), "classify": OUTPUT_NAMES["classify"]}
+BEFORE_NMS = {"detect": ("anchor_boxes", "anchor_scores"), "classify": OUTPUT_NAMES["classify"]}
+AFTER_NMS = tuple(f"nms_{name}" for name in OUTPUT_NAMES["detect"])
 
 
 def trace_network(learner: Learner) -> onnx.ModelProto:
     """The graph of `learner.forward`, for a batch of any size."""
     width, height = learner.blueprint.size
     example = torch.zeros(2, height, width, 3, dtype=torch.uint8)
-    names = _BEFORE_NMS[learner.blueprint.task]
-    file = io.BytesIO()
-    with warnings.catch_warnings(), torch.no_grad():
-        # The tracing exporter needs no onnxscript. What it warns of, values frozen into the
-        # graph, `prove` would catch.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            learner,
-            (example,),
-            file,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=[INPUT_NAME],
-            output_names=list(names),
-            dynamic_axes={name: {0: "batch"} for name in (INPUT_NAME, *names)},
-        )
-        shapes = [["batch", *output.shape[1:]] for output in learner(example)]
-    network = onnx.load_from_string(file.getvalue())
-    for output, shape in zip(network.graph.output, shapes, strict=True):
-        output.CopyFrom(helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
-    return network
+    return _trace(learner, {INPUT_NAME: example}, BEFORE_NMS[learner.blueprint.task])
 
 
 def finish_model(
@@ -105,11 +89,11 @@ def finish_model(
     """The file that users get: the network, a detector's selection, and the metadata."""
     graph = network.graph
     if selection:
-        links = [(name, f"select/{name}") for name in _BEFORE_NMS["detect"]]
-        tail = compose.add_prefix_graph(
-            _selection_graph(network, selection), "select/", rename_outputs=False
-        )
-        graph = compose.merge_graphs(graph, tail, links, name="boxwright", doc_string="")
+        _, anchors, classes = (d.dim_value for d in graph.output[1].type.tensor_type.shape.dim)
+        nms = _nms_graph(selection, anchors, classes)
+        graph = _append(graph, nms, "select/", [*BEFORE_NMS["detect"], *AFTER_NMS])
+        refining = _refining_graph(selection, anchors, classes)
+        graph = _append(graph, refining, "vote/", [*OUTPUT_NAMES["detect"]])
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(
         graph, ir_version=IR_VERSION, opset_imports=opsets, producer_name="boxwright"
@@ -119,8 +103,16 @@ def finish_model(
     return model
 
 
-def _selection_graph(network: onnx.ModelProto, selection: Selection) -> onnx.GraphProto:
-    _, anchors, classes = (d.dim_value for d in network.graph.output[1].type.tensor_type.shape.dim)
+def _append(
+    graph: onnx.GraphProto, tail: onnx.GraphProto, prefix: str, outputs: list[str]
+) -> onnx.GraphProto:
+    """Feed `tail` those of the graph's outputs that it names. The result has `outputs`."""
+    links = [(each.name, prefix + each.name) for each in tail.input]
+    tail = compose.add_prefix_graph(tail, prefix, rename_outputs=False)
+    return compose.merge_graphs(graph, tail, links, None, outputs, name="boxwright", doc_string="")
+
+
+def _nms_graph(selection: Selection, anchors: int, classes: int) -> onnx.GraphProto:
     candidates = min(selection.max_candidates, anchors * classes)
     text = _SELECTION.format(
         ir_version=IR_VERSION,
@@ -136,3 +128,43 @@ def _selection_graph(network: onnx.ModelProto, selection: Selection) -> onnx.Gra
         floor=selection.score_threshold,
     )
     return parser.parse_model(text).graph
+
+
+class _Refining(nn.Module):
+    def __init__(self, selection: Selection) -> None:
+        super().__init__()
+        self._selection = selection
+
+    def forward(self, boxes: Tensor, scores: Tensor, *found: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self._selection.refine(Detections(*found), boxes, scores))
+
+
+def _refining_graph(selection: Selection, anchors: int, classes: int) -> onnx.GraphProto:
+    example = torch.zeros(2, anchors, 4), torch.zeros(2, anchors, classes)
+    names = *BEFORE_NMS["detect"], *AFTER_NMS
+    inputs = dict(zip(names, (*example, *selection.suppress(*example)), strict=True))
+    return _trace(_Refining(selection), inputs, OUTPUT_NAMES["detect"]).graph
+
+
+def _trace(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str]) -> onnx.ModelProto:
+    file = io.BytesIO()
+    with warnings.catch_warnings(), torch.no_grad():
+        # The tracing exporter needs no onnxscript. What it warns of, values frozen into the
+        # graph, `prove` would catch.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module,
+            tuple(inputs.values()),
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
+        )
+        examples = module(*inputs.values())
+    model = onnx.load_from_string(file.getvalue())
+    for output, example in zip(model.graph.output, examples, strict=True):
+        kind, shape = output.type.tensor_type.elem_type, ["batch", *example.shape[1:]]
+        output.CopyFrom(helper.make_tensor_value_info(output.name, kind, shape))
+    return model

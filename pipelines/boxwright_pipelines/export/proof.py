@@ -1,5 +1,8 @@
 """Proves on real images that an ONNX graph answers as its checkpoint does."""
 
+import copy
+from collections.abc import Sequence
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -8,9 +11,11 @@ from numpy.typing import NDArray
 
 from boxwright.errors import BoxwrightError
 from boxwright.images import ImageSource, Pixels, fit_image, load_image
-from boxwright.metadata import INPUT_NAME
+from boxwright.metadata import INPUT_NAME, OUTPUT_NAMES
+from boxwright_components.boxes.detection import Detections
 from boxwright_components.boxes.iou import box_iou
 from boxwright_pipelines.datasets.dataset import Dataset
+from boxwright_pipelines.export.graph import AFTER_NMS, BEFORE_NMS
 from boxwright_pipelines.training.answering import Selection, TorchModel
 
 BATCH_SIZES = (1, 2, 33)
@@ -20,13 +25,12 @@ IOU_TOLERANCE = 0.01
 TORCH_BATCH = 8
 
 Floats = NDArray[np.float32]
+Rows = tuple[Floats, Floats, NDArray[np.int64]]  # one image's boxes in pixels, scores and labels
 
 
-def prove(
-    checkpoint: TorchModel, network: onnx.ModelProto, model: onnx.ModelProto, dataset: Dataset
-) -> str:
-    """Compare in float32 on the CPU, before NMS and after. Returns a sentence on what was found."""
-    info = checkpoint.info
+def prove(checkpoint: TorchModel, model: onnx.ModelProto, dataset: Dataset) -> str:
+    """Compare in float32 on the CPU, step by step. Returns a sentence on what was found."""
+    info, selection = checkpoint.info, checkpoint.selection
     pixels = _images(dataset, info.width, info.height)
     parts = [
         checkpoint.before_nms(pixels[first : first + TORCH_BATCH])
@@ -35,7 +39,9 @@ def prove(
     expected = [torch.cat(outputs).numpy() for outputs in zip(*parts, strict=True)]
     scale = np.array([info.width, info.height] * 2, np.float32)
 
-    *boxes, scores = _run(network, pixels)
+    inner = (*BEFORE_NMS[info.task], *AFTER_NMS[:3]) if selection else ()
+    outputs = _run(model, pixels, inner)
+    *boxes, scores = (outputs[name] for name in BEFORE_NMS[info.task])
     score_gap = float(np.abs(scores - expected[-1]).max())
     box_gap = float(np.abs((boxes[0] - expected[0]) * scale).max()) if boxes else 0.0
     found = f"scores within {score_gap:.1e}" + (
@@ -43,26 +49,34 @@ def prove(
     )
     _require(score_gap <= SCORE_TOLERANCE and box_gap <= BOX_TOLERANCE, f"it has only {found}")
 
-    if checkpoint.selection:
-        for image, (boxes_, scores_, labels, count) in enumerate(
-            zip(*_run(model, pixels), strict=True)
-        ):
-            check_detections(
-                (boxes_[:count] * scale, scores_[:count], labels[:count]),
-                expected[0][image] * scale,
-                expected[1][image],
-                checkpoint.selection,
-            )
+    if selection:
+        kept = [outputs[name] for name in AFTER_NMS[:3]]
+        kept.append(np.count_nonzero(kept[1], axis=1))  # the vote needs no count, so none is made
+        for image, rows in enumerate(_rows(kept, scale)):
+            check_detections(rows, expected[0][image] * scale, expected[1][image], selection)
+        # From the file's own survivors, because after a near tie the checkpoint has others.
+        survivors = Detections(*map(torch.from_numpy, kept))
+        refined = selection.refine(survivors, *map(torch.from_numpy, expected))
+        final = _rows([outputs[name] for name in OUTPUT_NAMES[info.task]], scale)
+        for rows, due in zip(final, _rows([each.numpy() for each in refined], scale), strict=True):
+            check_alike(rows, due, selection.score_threshold)
     return f"The ONNX file answers as the checkpoint does on {len(pixels)} images: {found}."
 
 
+def check_alike(first: Rows, second: Rows, floor: float) -> None:
+    """Require the same detections in any order, apart from those that only just pass `floor`."""
+    for (boxes, scores, labels), others in ((first, second), (second, first)):
+        clear = scores > floor + SCORE_TOLERANCE
+        row, other = np.nonzero(np.abs(scores[:, None] - others[1]) <= SCORE_TOLERANCE)
+        near = np.abs(boxes[row] - others[0][other]).max(1, initial=0) <= BOX_TOLERANCE
+        clear[row[near & (labels[row] == others[2][other])]] = False
+        _require(not clear.any(), "its vote gives other detections")
+
+
 def check_detections(
-    detections: tuple[Floats, Floats, NDArray[np.int64]],
-    anchor_boxes: Floats,
-    anchor_scores: Floats,
-    selection: Selection,
+    detections: Rows, anchor_boxes: Floats, anchor_scores: Floats, selection: Selection
 ) -> None:
-    """Require that one image's (boxes, scores, labels) are a right NMS of the checkpoint's anchors.
+    """Require that one image's detections are a right NMS of the checkpoint's anchors.
 
     Two right answers can differ wholesale after one near tie, so they are not compared with each
     other. The three rules here are what greedy NMS means, each with a little slack.
@@ -106,13 +120,24 @@ def _images(dataset: Dataset, width: int, height: int) -> Pixels:
     return np.stack([fit_image(source, width, height).pixels for source in sources])
 
 
-def _run(model: onnx.ModelProto, pixels: Pixels) -> list[np.ndarray]:
+def _run(model: onnx.ModelProto, pixels: Pixels, inner: Sequence[str]) -> dict[str, np.ndarray]:
+    """The model's outputs by name, and with them the `inner` values of its graph."""
+    opened = copy.deepcopy(model)
+    opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
     session = onnxruntime.InferenceSession(
-        model.SerializeToString(), providers=["CPUExecutionProvider"]
+        opened.SerializeToString(), providers=["CPUExecutionProvider"]
     )
     batches = np.split(pixels, np.cumsum(BATCH_SIZES)[:-1])
-    parts = [session.run(None, {INPUT_NAME: batch}) for batch in batches]
-    return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+    parts = zip(*(session.run(None, {INPUT_NAME: batch}) for batch in batches), strict=True)
+    outputs = zip(opened.graph.output, parts, strict=True)
+    return {output.name: np.concatenate(values) for output, values in outputs}
+
+
+def _rows(detections: Sequence[np.ndarray], scale: Floats) -> list[Rows]:
+    return [
+        (boxes[:count] * scale, scores[:count], labels[:count])
+        for boxes, scores, labels, count in zip(*detections, strict=True)
+    ]
 
 
 def _iou(first: Floats, second: Floats) -> Floats:

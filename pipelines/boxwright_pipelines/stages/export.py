@@ -26,7 +26,7 @@ def run(project: Project) -> None:
 
     network = trace_network(checkpoint.learner)
     model = finish_model(network, checkpoint.selection, info)
-    notes = [prove(checkpoint, network, model, dataset)]
+    notes = [prove(checkpoint, model, dataset)]
     write_atomically(project.model, model.SerializeToString())
 
     variants = Variants(project.model, network, checkpoint.selection, info, dataset)

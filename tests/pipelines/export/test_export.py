@@ -15,7 +15,6 @@ import boxwright
 from boxwright.errors import BoxwrightError
 from boxwright.images import fit_image
 from boxwright.metadata import ModelInfo
-from boxwright_components.boxes.detection import select_detections
 from boxwright_pipelines.datasets.demo import write_demo
 from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.export import variants
@@ -60,27 +59,31 @@ def anchors(seed, count=60, classes=3):
 
 
 def select(boxes, scores, selection=SELECTION):
-    found = select_detections(torch.tensor(boxes), torch.tensor(scores), **vars(selection))
+    boxes, scores = torch.tensor(boxes), torch.tensor(scores)
+    found = selection.refine(selection.suppress(boxes, scores), boxes, scores)
     return [each.numpy() for each in found]
 
 
+@pytest.mark.parametrize("votes", [False, True])
 @pytest.mark.parametrize(("count", "classes"), [(60, 3), (500, 80), (7, 1)])
-def test_the_graphs_nms_is_the_torch_one(count, classes):
+def test_the_graph_selects_as_torch_does(count, classes, votes):
+    selection = replace(SELECTION, voters=((count // 3, 3), (1, 1)) if votes else ())
+    count = count // 3 * 3 + 1
     shapes = f"float[batch, {count}, 4] {{}}, float[batch, {count}, {classes}] {{}}"
     network = parser.parse_model(
         f"""<ir_version: 8, opset_import: ["" : 17]>
         given ({shapes.format("b", "s")}) => ({shapes.format("anchor_boxes", "anchor_scores")})
         {{ anchor_boxes = Identity (b) anchor_scores = Identity (s) }}"""
     )
-    model = finish_model(network, SELECTION, ModelInfo("detect", "ssd", ("a",), (1,), 32, 32))
+    model = finish_model(network, selection, ModelInfo("detect", "ssd", ("a",), (1,), 32, 32))
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), providers=["CPUExecutionProvider"]
     )
     for seed in range(5):
         boxes, scores = anchors(seed, count, classes)
         outputs = session.run(None, {"b": boxes, "s": scores})
-        for found, expected in zip(outputs, select(boxes, scores), strict=True):
-            np.testing.assert_array_equal(found, expected)
+        for found, expected in zip(outputs, select(boxes, scores, selection), strict=True):
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * votes)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +122,17 @@ def test_a_file_that_differs_from_its_checkpoint_fails_the_proof(detector):
     model = finish_model(network, checkpoint.selection, checkpoint.info)
     checkpoint.learner.network.class_outputs[0].bias.data += 0.05
     with pytest.raises(BoxwrightError, match="No ONNX file was written"):
-        prove(checkpoint, network, model, load_dataset(detector.dataset))
+        prove(checkpoint, model, load_dataset(detector.dataset))
+
+
+def test_a_file_that_leaves_out_the_vote_fails_the_proof(detector):
+    checkpoint = TorchModel(load_checkpoint(detector.checkpoint), DetectParams())
+    silent = TorchModel(checkpoint.learner, DetectParams(vote=False))
+    model = finish_model(trace_network(silent.learner), silent.selection, silent.info)
+    dataset = load_dataset(detector.dataset)
+    prove(silent, model, dataset)
+    with pytest.raises(BoxwrightError, match="its vote gives other detections"):
+        prove(checkpoint, model, dataset)
 
 
 def test_the_detector_learns_and_its_file_describes_itself(detector):

@@ -7,6 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from boxwright_components.boxes.voting import Grid
 from boxwright_components.models.freezing import freeze_all_layers, freeze_early_layers
 from boxwright_pipelines.section import unless_auto
 from boxwright_pipelines.training.batches import Batch
@@ -54,6 +55,11 @@ class Learner(nn.Module, ABC):
     def class_rows(self) -> tuple[str | None, ...]:
         """The class of each row of those views."""
         return self.blueprint.classes
+
+    @property
+    def voters(self) -> tuple[Grid, ...]:
+        """The grids of a detector whose anchors, one a cell, can `vote`."""
+        return ()
 
     def inherit(self, earlier: "Learner") -> None:
         """Take over an earlier model's weights. Classes match by name; new ones start fresh."""

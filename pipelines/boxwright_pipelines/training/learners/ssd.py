@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from boxwright.errors import BoxwrightError
+from boxwright_components.boxes.voting import Grid
 from boxwright_components.models.backbone import FeatureMaps
 from boxwright_components.models.ssd import SSD
 from boxwright_components.models.ssd_loss import ssd_loss
@@ -42,6 +43,11 @@ class SSDLearner(Learner):
         output = self.network(to_images(pixels))
         size = torch.tensor(self.blueprint.size * 2, dtype=torch.float32, device=pixels.device)
         return (output.boxes() / size).clamp(0, 1), output.logits.sigmoid()
+
+    @property
+    def voters(self) -> tuple[Grid, ...]:
+        width, height = self.blueprint.size
+        return tuple((width // stride, height // stride) for stride in self.blueprint.strides)
 
     def objective(self, params: TrainParams, class_counts: Tensor) -> Objective:
         def loss(batch: Batch) -> dict[str, Tensor]:
