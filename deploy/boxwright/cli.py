@@ -20,6 +20,9 @@ class Device(StrEnum):
     CUDA = "cuda"
 
 
+DeviceOption = Annotated[Device, typer.Option(help="auto uses CUDA where it works.")]
+
+
 class FormatName(StrEnum):
     JSONL = "jsonl"
     CSV = "csv"
@@ -49,7 +52,7 @@ def predict(
     draw: Annotated[
         Path | None, typer.Option(help="A folder for copies of the images with results drawn on.")
     ] = None,
-    device: Annotated[Device, typer.Option(help="auto uses CUDA where it works.")] = Device.AUTO,
+    device: DeviceOption = Device.AUTO,
     image_ids: Annotated[
         Path | None,
         typer.Option(help="A COCO labels file, whose image ids the COCO results then carry."),

@@ -1,4 +1,4 @@
-"""The one exception for mistakes that a user can put right."""
+"""Mistakes that a user can put right."""
 
 
 class BoxwrightError(Exception):
@@ -10,3 +10,14 @@ class BoxwrightError(Exception):
 
 class TransientError(BoxwrightError):
     """A failure that a second try may cure, such as a server that did not answer."""
+
+    exit_status = 75  # EX_TEMPFAIL, by which a stage tells the flow that a retry may help
+
+
+def require_known_format(name: object, version: int, newest_known: int) -> None:
+    """Refuse a stored file of a later format, which this code could only misread."""
+    if version > newest_known:
+        raise BoxwrightError(
+            f"{name} has format version {version}, from a newer Boxwright; this one reads up to "
+            f"{newest_known}. Upgrade Boxwright."
+        )

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal
 
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, require_known_format
 
 FORMAT_VERSION = 1
 METADATA_KEY = "boxwright"
@@ -51,11 +51,7 @@ class ModelInfo:
         """Read the metadata. Keys that a later release added within this format are passed over."""
         try:
             stored = json.loads(text)
-            if stored["format_version"] > FORMAT_VERSION:
-                raise BoxwrightError(
-                    f"the model has format version {stored['format_version']}, and this Boxwright "
-                    f"reads up to {FORMAT_VERSION}. Upgrade Boxwright."
-                )
+            require_known_format("the model", stored["format_version"], FORMAT_VERSION)
             known: dict[str, Any] = {
                 name: tuple(value) if isinstance(value, list) else value
                 for name, value in stored.items()

@@ -17,6 +17,11 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def counted(number: int, one: str, many: str = "") -> str:
+    """Such as "1 box" or "1,200 boxes"."""
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
 @contextmanager
 def progress(
     title: str, total: float | None, *, shown: bool = True

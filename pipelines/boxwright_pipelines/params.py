@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
 
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, require_known_format
 from boxwright_pipelines.augmentation.settings import AugmentParams
 from boxwright_pipelines.datasets.settings import DataParams
 from boxwright_pipelines.export.settings import DetectParams, ExportParams
@@ -48,12 +48,8 @@ def load_params(path: Path) -> Params:
     values = _parse(path.read_bytes(), path.name) or {}
     if not isinstance(values, dict):
         raise BoxwrightError(f"{path.name} must hold keys and values, such as `seed: 0`.")
-    version = values.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise BoxwrightError(
-            f"{path.name} has format_version {version}, and this Boxwright reads up to "
-            f"{FORMAT_VERSION}. Upgrade Boxwright."
-        )
+    if isinstance(version := values.get("format_version"), int):
+        require_known_format(path.name, version, FORMAT_VERSION)
     # A section whose keys are all commented out reads as null.
     kept = {k: v for k, v in values.items() if v is not None or k not in Params.model_fields}
     params = _validate(kept, path.name)
@@ -81,6 +77,15 @@ def apply_settings(params: Params, settings: Iterable[str]) -> Params:
         except BoxwrightError:
             target[name] = text  # such as a pattern that starts with a bracket
     return _validate(values, "--set")
+
+
+def source_params(source: str, settings: Iterable[str]) -> DataParams:
+    """How to read a source that a command names, outside any project."""
+    if not source:
+        raise BoxwrightError(
+            "The source is empty. Give a folder, an archive, a URL or a known name."
+        )
+    return apply_settings(Params(), settings).data.model_copy(update={"source": source})
 
 
 def render_params(section: BaseModel, indent: str = "") -> str:

@@ -22,7 +22,7 @@ from boxwright.errors import BoxwrightError
 from boxwright.parallel import core_count
 from boxwright.predictions import Failed, Interpreter
 from boxwright.predictor import Predictor, model_digest, read_model
-from boxwright.progress import say, track
+from boxwright.progress import counted, say, track
 
 _FAILURES_SHOWN = 10
 
@@ -109,7 +109,7 @@ def _choose_compute(request: Request, predictor: Predictor, digest: str, work: W
         say("Running on the GPU, through CUDA.")
     else:
         why = f": {predictor.device_note}" if predictor.device_note else ""
-        say(f"Running on the CPU ({_counted(core_count(), 'core')}){why}.")
+        say(f"Running on the CPU ({counted(core_count(), 'core')}){why}.")
     return partial(work.results, predictor)
 
 
@@ -141,16 +141,12 @@ def _store(
 def _report(request: Request, summary: Summary, max_detections: int, seconds: float) -> None:
     if summary.capped:
         say(
-            f"{_counted(summary.capped, 'image')} reached the model's limit of {max_detections} "
+            f"{counted(summary.capped, 'image')} reached the model's limit of {max_detections} "
             'detections and may hold more ("capped" in JSON Lines). Export it with a higher limit.'
         )
     rate = (summary.images - summary.resumed) / seconds
     place = f" Results: {request.out}" if request.out else ""
     say(
-        f"{_counted(summary.images, 'image')}, {summary.failed:,} failed, "
+        f"{counted(summary.images, 'image')}, {summary.failed:,} failed, "
         f"in {seconds:.1f} s ({rate:,.0f} a second).{place}"
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -5,16 +5,15 @@ from typing import Annotated
 
 import typer
 
+from boxwright_pipelines.commands.options import Source, SourceSettings
+
 
 def check(
-    source: Annotated[str, typer.Argument(help="A folder, an archive, a URL, or a known name.")],
+    source: Source,
     coco: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write what was read as one COCO file.")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A parameter, such as data.format=voc."),
-    ] = None,
+    settings: SourceSettings = None,
 ) -> None:
     """Show what is read from a source and what is wrong with it."""
     import json
@@ -24,13 +23,9 @@ def check(
     from boxwright_pipelines.datasets.coco_export import require_replaceable, to_coco
     from boxwright_pipelines.datasets.loading import read_source
     from boxwright_pipelines.datasets.summary import describe
-    from boxwright_pipelines.params import Params, apply_settings
+    from boxwright_pipelines.params import source_params
 
-    if not source:
-        raise BoxwrightError(
-            "The source is empty. Give a folder, an archive, a URL or a known name."
-        )
-    data = apply_settings(Params(), settings or []).data.model_copy(update={"source": source})
+    data = source_params(source, settings or ())
     if coco:
         require_replaceable(coco, data)
     dataset = read_source(data)

@@ -9,8 +9,6 @@ from typing import Annotated
 
 import typer
 
-TRY_AGAIN = 75  # EX_TEMPFAIL, by which the flow knows that a retry may help
-
 
 class Stage(StrEnum):
     PLAN = "plan"
@@ -48,4 +46,4 @@ def stage(name: Annotated[Stage, typer.Argument(help="The stage.")]) -> None:
             module.run(project)
     except TransientError as error:
         print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(TRY_AGAIN) from None
+        raise typer.Exit(error.exit_status) from None

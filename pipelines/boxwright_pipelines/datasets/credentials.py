@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from boxwright.atomic import replacing
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, require_known_format
 
 FORMAT_VERSION = 1
 HIDDEN = "***"
@@ -93,6 +93,5 @@ def _read_stash(state: Path) -> dict[str, str]:
         raise BoxwrightError(
             f"{path} is damaged. Delete it and set BOXWRIGHT_SOURCE_URL."
         ) from None
-    if stash["format_version"] > FORMAT_VERSION:
-        raise BoxwrightError(f"{path} was written by a newer Boxwright. Upgrade to read it.")
+    require_known_format(path, stash["format_version"], FORMAT_VERSION)
     return stash["sources"]

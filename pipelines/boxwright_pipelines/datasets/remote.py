@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from boxwright.atomic import replacing
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, TransientError
 from boxwright.progress import progress, say
 from boxwright_pipelines.datasets.archives import MAX_UNPACKED_BYTES
 from boxwright_pipelines.datasets.credentials import public_source, redact, split_user
@@ -84,10 +84,10 @@ def _retrying(url: str, action: Callable[[], T]) -> T:
             raise
         except Exception as error:  # each file system has exceptions of its own
             reason = redact(_reason(error), url)
-            lasting = (FileNotFoundError, PermissionError, ValueError)
-            if not pauses or isinstance(error, lasting):
+            lasting = isinstance(error, FileNotFoundError | PermissionError | ValueError)
+            if lasting or not pauses:
                 # `from None`, because the library's exception may hold the credentials.
-                raise BoxwrightError(
+                raise (BoxwrightError if lasting else TransientError)(
                     f"Cannot fetch {public_source(url)}: {reason}. "
                     "Check data.source, its credentials and the connection."
                 ) from None

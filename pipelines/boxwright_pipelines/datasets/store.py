@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from boxwright.atomic import write_atomically
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, require_known_format
 from boxwright.progress import progress
 from boxwright_pipelines.datasets.dataset import DECIMALS, Dataset, Problem, Sample
 
@@ -63,8 +63,7 @@ def save_dataset(dataset: Dataset, folder: Path) -> None:
 def load_dataset(folder: Path) -> Dataset:
     """Read what `save_dataset` wrote. Images are read only on request."""
     document = _read_json(folder / "dataset.json")
-    if document["format_version"] > FORMAT_VERSION:
-        raise BoxwrightError(f"{folder} was written by a newer Boxwright. Upgrade to read it.")
+    require_known_format(folder, document["format_version"], FORMAT_VERSION)
     samples: list[Sample] = []
     places: dict[str, Place] = {}
     for name in document["label_files"]:

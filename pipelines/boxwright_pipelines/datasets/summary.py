@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from rich.cells import cell_len
 
+from boxwright.progress import counted
 from boxwright_pipelines.datasets.dataset import SPLITS, Dataset, Sample
 
 _MAX_CLASSES = 30
@@ -13,10 +14,10 @@ _SMALL, _LARGE = 32, 96  # COCO's bounds, in pixels a side
 
 def describe(dataset: Dataset) -> str:
     """The format, splits, classes and box sizes, then every problem with examples."""
-    counts = _count(len(dataset.samples), "image", "images")
+    counts = counted(len(dataset.samples), "image")
     if dataset.task == "detect":
-        counts += ", " + _count(sum(len(s.boxes) for s in dataset.samples), "box", "boxes")
-    classes = _count(len(dataset.classes), "class", "classes")
+        counts += ", " + counted(sum(len(s.boxes) for s in dataset.samples), "box", "boxes")
+    classes = counted(len(dataset.classes), "class", "classes")
     lines = [f"Format: {dataset.format} ({dataset.task}); {counts}, {classes}", *dataset.notes]
     if dataset.val_is_test and not dataset.shortfall():
         lines.append("One split is held out: it both picks the best epoch and gives the figures.")
@@ -30,10 +31,6 @@ def describe(dataset: Dataset) -> str:
     if reason := dataset.shortfall():
         lines += ["", *f"Warning: {reason}".splitlines()]
     return "\n".join(map(_printable, lines))
-
-
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number:,} {one if number == 1 else many}"
 
 
 def _table(dataset: Dataset) -> list[str]:

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from boxwright.answers import Model
 from boxwright.atomic import write_atomically
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, require_known_format
 from boxwright.progress import say
 from boxwright_pipelines.datasets.dataset import Dataset
 from boxwright_pipelines.evaluation.comparison import headline_interval
@@ -59,10 +59,7 @@ def load_results(project: Project) -> Results:
     if not path.is_file():
         raise BoxwrightError(f"{path} is missing. Make it with: dvc repro evaluate")
     content = json.loads(path.read_bytes())
-    if content["format_version"] > FORMAT_VERSION:
-        raise BoxwrightError(
-            f"{path} was written by a newer Boxwright. Upgrade, or run: dvc repro --force evaluate"
-        )
+    require_known_format(path, content["format_version"], FORMAT_VERSION)
     return TypeAdapter(Results).validate_python(content)
 
 

@@ -16,7 +16,7 @@ from boxwright.atomic import write_atomically
 from boxwright.images import fit_image
 from boxwright.metadata import INPUT_NAME, ModelInfo
 from boxwright_pipelines.datasets.dataset import Dataset
-from boxwright_pipelines.evaluation.figures import Figures
+from boxwright_pipelines.evaluation.figures import TITLES, Figures
 from boxwright_pipelines.evaluation.scoring import answer_samples, score
 from boxwright_pipelines.export.graph import finish_model
 from boxwright_pipelines.training.answering import Selection
@@ -67,7 +67,7 @@ class Variants:
             trial.write_bytes(content)
             figures = self._score(trial)
         scores = (
-            f"validation {figures.headline_name} is {figures.headline:.3f}, "
+            f"validation {TITLES[figures.headline_name]} is {figures.headline:.3f}, "
             f"against {self._float_score:.3f} in float32"
         )
         if self._float_score - figures.headline > MOST_LOSS:

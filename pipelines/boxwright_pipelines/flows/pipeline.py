@@ -121,7 +121,7 @@ def _failure(name: str, complaint: list[str], status: int) -> BoxwrightError:
     status = statuses[-1] if statuses else status
     lines = [line for line in complaint if not _EXIT_STATUS.match(line)]
     message = "\n".join(lines).removeprefix("Error: ").removeprefix("ERROR: ")
-    if status == os.EX_TEMPFAIL or " is busy, " in message:
+    if status == TransientError.exit_status or " is busy, " in message:
         return TransientError(message or f"The {name} stage could not reach what it needs.")
     ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
     return BoxwrightError(message or f"The {name} stage {ending}. The next run takes it up again.")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, require_known_format
 
 FORMAT_VERSION = 1
 
@@ -91,8 +91,8 @@ class Index(_Versioned):
     @classmethod
     def parse(cls, content: bytes, name: str) -> "Index":
         try:
-            if _Versioned.model_validate_json(content).format_version > FORMAT_VERSION:
-                raise BoxwrightError(f"{name} was written by a newer Boxwright. Upgrade this one.")
+            version = _Versioned.model_validate_json(content).format_version
+            require_known_format(name, version, FORMAT_VERSION)
             return cls.model_validate_json(content)
         except ValidationError:
             raise BoxwrightError(f"{name} is damaged. Restore it from a copy.") from None

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, require_known_format
 from boxwright.metadata import Task
 from boxwright_pipelines.catalogue import MODELS
 from boxwright_pipelines.training.settings import ModelName
@@ -46,9 +46,5 @@ def read_blueprint(checkpoint: Path) -> Blueprint:
             f"{checkpoint} is missing, damaged or not a Boxwright checkpoint. "
             "Use a checkpoint.safetensors that the train stage wrote."
         ) from error
-    if fields["format_version"] > FORMAT_VERSION:
-        raise BoxwrightError(
-            f"{checkpoint} has format version {fields['format_version']}, and this Boxwright reads "
-            f"up to {FORMAT_VERSION}. Upgrade Boxwright."
-        )
+    require_known_format(checkpoint, fields["format_version"], FORMAT_VERSION)
     return Blueprint.model_validate(fields)

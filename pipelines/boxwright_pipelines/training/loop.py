@@ -12,6 +12,7 @@ from boxwright.progress import progress, say
 from boxwright_pipelines.evaluation.figures import Figures
 from boxwright_pipelines.training.batches import Batches
 from boxwright_pipelines.training.devices import Team
+from boxwright_pipelines.training.history import Row
 from boxwright_pipelines.training.learners import Learner
 from boxwright_pipelines.training.resume import ResumeFile, Run
 from boxwright_pipelines.training.schedule import CALM_SHARE, Schedule
@@ -21,8 +22,6 @@ from boxwright_pipelines.training.trainer import Trainer
 MOST_SKIPPED_STEPS = 20
 LOGGED = ("map", "map50", "accuracy")
 PRINTED = ("loss", "class_accuracy", "box_mae", *(f"val_{name}" for name in LOGGED))
-
-Row = dict[str, float]
 
 
 class DivergedError(Exception):

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import fsspec
 import pytest
 
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, TransientError
 from boxwright_pipelines.datasets import archives, known, remote
 from boxwright_pipelines.datasets.credentials import public_source, stash_credentials
 from boxwright_pipelines.datasets.fingerprint import fingerprint
@@ -130,8 +130,9 @@ def test_a_download_is_retried_until_it_is_whole(server):
 )
 def test_a_failed_download_leaves_nothing(server, tmp_path, faults, checksum, message):
     server.faults = list(faults)
-    with pytest.raises(BoxwrightError, match=message):
+    with pytest.raises(BoxwrightError, match=message) as raised:
         read(server.url, tmp_path, checksum=checksum)
+    assert isinstance(raised.value, TransientError) == ("cut" in faults)  # the flow retries those
     assert not files_in(tmp_path)
 
 
