@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that it starts fast."""
 
+import errno
 import os
 import sys
 from enum import StrEnum
@@ -12,6 +13,15 @@ from boxwright import __version__
 from boxwright.errors import BoxwrightError
 
 COMMANDS_GROUP = "boxwright.commands"
+
+_REMEDIES: dict[int | None, str] = {
+    errno.EACCES: "Change the permissions, or use another place.",
+    errno.EROFS: "Use another place.",
+    errno.ENOSPC: "Make room, and run the command again.",
+    errno.EEXIST: "A folder is needed there: move the file, or use another place.",
+    errno.ENOTDIR: "A part of that path is a file.",
+}
+_STAGES_OTHER_TOOLS_OFFER = ("train", "export")
 
 
 class Device(StrEnum):
@@ -93,12 +103,16 @@ def main() -> None:
     """Run a command. A mistake is a short message and exit status 2; Ctrl-C is status 130."""
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     try:
-        _build_app(with_plugins=command not in ("predict", "--version"))(prog_name="boxwright")
+        app = _build_app(with_plugins=command not in ("predict", "--version"))
+        status = app(sys.argv[1:] or ["--help"], prog_name="boxwright", standalone_mode=False)
+        sys.exit(status or 0)
+    except typer.TyperException as error:  # a mistake in the arguments
+        _fail(_explain_usage(error, command))
     except BoxwrightError as error:
         _fail(str(error))
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        _fail(f"{place}{error.strerror or error}")
+        _fail(f"{place}{error.strerror or error}. {_REMEDIES.get(error.errno, '')}".strip())
     except ModuleNotFoundError as error:
         library = (error.name or "boxwright").partition(".")[0]
         if command == "predict" or library.startswith("boxwright"):
@@ -115,7 +129,6 @@ def _build_app(with_plugins: bool) -> typer.Typer:
     # Plain help: rendering it with rich would take longer than all the rest.
     app = typer.Typer(
         add_completion=False,
-        no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
@@ -143,6 +156,14 @@ def _top_options(
     ] = False,
 ) -> None:
     """Labelled images in, a verified ONNX model out."""
+
+
+def _explain_usage(error: typer.TyperException, command: str) -> str:
+    if command in _STAGES_OTHER_TOOLS_OFFER:
+        return f"`{command}` is a stage of a project. Run `boxwright init`, then `dvc repro`."
+    context = getattr(error, "ctx", None)
+    asked = context.command_path if context else "boxwright"
+    return f"{error.format_message().replace('Value error, ', '')}\nSee: {asked} --help"
 
 
 def _fail(message: str) -> NoReturn:

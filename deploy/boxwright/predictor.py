@@ -17,6 +17,10 @@ from boxwright.metadata import INPUT_NAME, METADATA_KEY, OUTPUT_NAMES, ModelInfo
 from boxwright.predictions import Interpreter, Prediction
 
 DEVICES = ("auto", "cpu", "cuda")
+_HINT = (
+    "Give a model file: `dvc repro` makes artifacts/export/model.onnx, "
+    "and `boxwright run` releases/current.onnx."
+)
 
 
 class Predictor:
@@ -77,9 +81,7 @@ def read_model(path: str | Path) -> bytes:
     try:
         return Path(path).read_bytes()
     except OSError as error:
-        raise BoxwrightError(
-            f"{path}: {error.strerror}. Give a model file, such as releases/current.onnx."
-        ) from error
+        raise BoxwrightError(f"{path}: {error.strerror}. {_HINT}") from error
 
 
 def model_digest(content: bytes) -> str:
@@ -91,6 +93,8 @@ def _open(content: bytes, name: str) -> tuple[ort.InferenceSession, ModelInfo]:
     try:
         session = cpu_session(content)
     except Exception as error:  # ONNX Runtime's exceptions share no other base
+        if "INVALID_PROTOBUF" in str(error):
+            raise BoxwrightError(f"{name} is damaged, or is not an ONNX file. {_HINT}") from error
         raise BoxwrightError(
             f"{name} is damaged, is not an ONNX file, or needs a newer ONNX Runtime. "
             f"Copy or export it again.\n{first_line(error)}"

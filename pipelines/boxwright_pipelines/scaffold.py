@@ -6,6 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from boxwright.errors import BoxwrightError
+from boxwright.progress import say
 from boxwright_pipelines.datasets.credentials import is_url, stash_credentials
 from boxwright_pipelines.datasets.known import KNOWN_NAMES
 from boxwright_pipelines.params import Params, apply_settings, render_params
@@ -49,6 +50,8 @@ def _locate(source: str, root: Path) -> str:
         )
     if root.is_relative_to(path):
         raise BoxwrightError(f"{root} lies inside its own data. Put the project beside {path}.")
+    if path.is_dir() and not any(path.iterdir()):
+        say(f"{source} is empty. Put the images and their labels there before you train.")
     return f"./{path.relative_to(root).as_posix()}" if path.is_relative_to(root) else str(path)
 
 

@@ -10,6 +10,7 @@ import pytest
 import typer
 
 from boxwright import __version__, load
+from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError
 
 DOCS = Path(__file__).parents[2] / "docs" / "deployment.md"
@@ -64,6 +65,33 @@ def raising(cli, monkeypatch):
 )
 def test_a_mistake_is_a_short_message_and_status_2(raising, error, words):
     assert raising(error).refused(*words)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["int"], ["Did you mean 'init'?"]),
+        (["train", "--epochs", "3"], ["dvc repro"]),
+        (["predict", "model.onnx"], ["Missing argument", "boxwright predict --help"]),
+        (["evaluate", "m.onnx", "demo", "--device", "gpu"], ["'gpu' is not one of", "'cuda'"]),
+    ],
+)
+def test_a_mistake_in_the_arguments_takes_two_lines_at_most(cli, arguments, words):
+    outcome = cli(*arguments)
+    assert outcome.refused(*words)
+    assert outcome.stderr.count("\n") <= 2
+
+
+def test_an_image_in_the_models_place_is_answered_with_where_models_are(cli, save, detector):
+    save("a.png")
+    assert cli("predict", "a.png", detector).refused("is not an ONNX", "artifacts/export")
+
+
+def test_a_failed_write_names_the_file_and_not_its_scratch_copy(tmp_path):
+    (tmp_path / ".a.json.part").mkdir()
+    with pytest.raises(IsADirectoryError) as raised:
+        write_atomically(tmp_path / "a.json", "{}")
+    assert raised.value.filename == str(tmp_path / "a.json")
 
 
 def test_ctrl_c_is_status_130(raising):

@@ -91,7 +91,9 @@ def _find_inputs(request: Request, finder: Finder) -> Inputs:
     if not any(item.stamp for item in inputs):
         inputs.close()
         named = ", ".join(request.inputs[:3]) + ", ..." * (len(request.inputs) > 3)
-        raise BoxwrightError(f"Found no image at {named}.")
+        raise BoxwrightError(
+            f"Found no image at {named}. Give image files on this machine, or their folder."
+        )
     return inputs
 
 
@@ -134,7 +136,11 @@ def _store(
         if summary.resumed:
             say(f"Resuming: {summary.resumed:,} of {summary.images:,} images are done.")
         results = summary.counting(compute(item for item in inputs if not journal.is_done(item)))
-        journal.add(track(results, "Predicting", summary.images - summary.resumed))
+        try:
+            journal.add(track(results, "Predicting", summary.images - summary.resumed))
+        except KeyboardInterrupt:
+            say("Stopped. The same command goes on from here.")
+            raise
         where.write(lambda: map(journal.result, inputs))
 
 

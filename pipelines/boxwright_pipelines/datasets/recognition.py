@@ -168,7 +168,10 @@ def _nothing_found(folder: Folder, wanted: Format) -> BoxwrightError:
     if not folder.images and wanted not in ("recordio", "cifar"):
         archives = folder.with_suffix(".zip", ".tar", ".gz", ".tgz")
         hint = f" To read {archives[0]}, give it as the source." if archives else ""
-        return BoxwrightError(f"The source holds no images (JPEG, PNG, WebP, TIFF or BMP).{hint}")
+        return BoxwrightError(
+            "The source holds no images (JPEG, PNG, WebP, TIFF or BMP)."
+            + (hint or " Give the folder that holds both the images and their labels.")
+        )
     if wanted != "auto":
         return BoxwrightError(f"The source holds no {wanted} labels. Set data.format to auto.")
     foreign = _foreign_labels(folder)

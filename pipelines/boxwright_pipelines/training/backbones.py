@@ -4,10 +4,12 @@ import logging
 from typing import Any
 
 import timm
+from huggingface_hub import try_to_load_from_cache
 from timm.models import PretrainedCfg
 from torch import nn
 
 from boxwright.errors import BoxwrightError, TransientError
+from boxwright.progress import say
 
 # Both chatter about things that are as intended, such as the unused classifier's weights.
 logging.getLogger("timm").setLevel(logging.ERROR)
@@ -50,6 +52,12 @@ def create_backbone(name: str, weights: str, size: tuple[int, int], **options: A
 def _download(name: str, config: PretrainedCfg, options: dict[str, Any]) -> nn.Module:
     if not config.has_weights:
         raise BoxwrightError(f"timm has no pretrained weights for {name}.\n{OTHER_STARTS}")
+    # timm would ask the Hub even then, which costs time offline and could change a rerun's model.
+    cached = config.hf_hub_id and try_to_load_from_cache(config.hf_hub_id, "model.safetensors")
+    if isinstance(cached, str):
+        options["pretrained_cfg_overlay"] = {"file": cached, "custom_load": False}
+    else:
+        say(f"Fetching the pretrained weights of {name}")
     try:
         return timm.create_model(name, pretrained=True, **options)
     except OSError as error:

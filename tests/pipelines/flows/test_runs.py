@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import httpx
 import psutil
@@ -31,8 +32,13 @@ class Site:
         self.folder, self.data = folder, folder / "data"
         self.project = Project(folder / name)
         self.store = Store(self.project)
+        self.contacts = folder / "contacts"
+        # As in a user's shell, which does not turn the libraries' usage reports off.
+        unset = re.compile("PREFECT_API|ANALYTICS|DO_NOT_TRACK|HF_HUB_DISABLE|(?i:_proxy)")
         self.env = {
-            **{name: value for name, value in environment().items() if "PREFECT_API" not in name},
+            **{name: value for name, value in environment().items() if not unset.search(name)},
+            "PYTHONPATH": str(Path(__file__).with_name("watch")),
+            "CONTACTS_FILE": str(self.contacts),
             "PREFECT_HOME": str(folder / "prefect"),
             "PREFECT_RUNNER_POLL_FREQUENCY": "1",
             **({"PREFECT_API_URL": api} if api else {}),
@@ -148,6 +154,7 @@ def schedule(released, tmp_path_factory):
         process.wait()
         wait_for(lambda: all_ended(family))
     assert "Traceback" not in log.read_text()
+    assert not site.contacts.exists(), site.contacts.read_text()
 
 
 def test_a_first_run_releases_commits_nothing_and_leaves_no_stage_out_of_date(released):
@@ -157,6 +164,14 @@ def test_a_first_run_releases_commits_nothing_and_leaves_no_stage_out_of_date(re
     assert released.store.current.read_bytes() == released.project.model.read_bytes()
     assert released.run("git", "rev-list", "--count", "--all") == "1\n"
     assert released.run("dvc", "status", "--json", *STAGES[1:]).strip() == "{}"
+
+
+def test_a_run_contacts_no_other_machine(released):
+    assert not released.contacts.exists(), released.contacts.read_text()
+    probe = "import sys\ntry: sys.audit('socket.gethostbyname', 'elsewhere')\nexcept OSError: pass"
+    released.run("python", "-c", probe)  # only the event, to show that the watch is on
+    assert released.contacts.read_text().startswith("elsewhere")
+    released.contacts.unlink()
 
 
 @pytest.mark.parametrize(
