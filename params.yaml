@@ -98,7 +98,9 @@ train:
 # How a detector's candidates become detections, in evaluation and in the exported file.
 detect:
   # A box is dropped if it overlaps a better one of its class by more than this IoU.
-  nms_iou: 0.7
+  nms_iou: 0.6
+  # For ssd: after NMS, the anchors around each detection refine its box and its score.
+  vote: true
   # The most detections an image. auto leaves ample room over the most crowded labelled image.
   max_detections: auto
 

@@ -51,7 +51,7 @@ json.dump({"seconds": seconds, "rows": rows}, open("result.json", "w"))
 """
 
 
-def repro(project: Project) -> tuple[float, str]:
+def repro(project: Project) -> tuple[float, dict[str, float]]:
     """The seconds of a `dvc repro`, and their split by stage."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     marks, lines = [("dvc", time.perf_counter())], []
@@ -70,8 +70,8 @@ def repro(project: Project) -> tuple[float, str]:
     if process.returncode:
         sys.exit("".join(lines))
     ends = [start for _, start in marks[1:]] + [time.perf_counter()]
-    parts = (f"{name} {end - start:.1f}" for (name, start), end in zip(marks, ends, strict=True))
-    return ends[-1] - marks[0][1], ", ".join(parts)
+    parts = {name: end - start for (name, start), end in zip(marks, ends, strict=True)}
+    return ends[-1] - marks[0][1], parts
 
 
 def train_peer(dataset: Dataset, folder: Path, args: argparse.Namespace) -> dict[str, float]:
@@ -136,7 +136,7 @@ def main() -> None:
             answers = answer_samples(load(project.model, "cpu"), dataset, samples)
             figures = score(dataset.task, dataset.classes, samples, answers).summary
             rows.append({"seconds": seconds, **figures})
-            show(settings[-1], rows[-1], by_stage)
+            show(settings[-1], rows[-1], ", ".join(f"{k} {v:.1f}" for k, v in by_stage.items()))
         if len(rows) > 1:
             shared = set.intersection(*map(set, rows))
             show("mean", {name: statistics.mean(row[name] for row in rows) for name in shared})

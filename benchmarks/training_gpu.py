@@ -91,7 +91,7 @@ def train_peer(project: Project, args: argparse.Namespace) -> Curve:
     for epoch in range(args.epochs):
         start = time.perf_counter()
         model.train()
-        for batch in batches.epoch(epoch, mosaic=False):
+        for batch in batches.epoch(epoch, calm=True):
             targets = [
                 {"boxes": boxes[labels >= 0], "labels": labels[labels >= 0] + 1}
                 for boxes, labels in zip(batch.boxes, batch.labels, strict=True)

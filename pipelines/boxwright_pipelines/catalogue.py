@@ -1,6 +1,6 @@
 """The models on offer, and what each needs from the stages. Needs no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from boxwright.errors import BoxwrightError
 from boxwright.metadata import Task
@@ -26,7 +26,7 @@ MODELS: dict[ModelName, ModelKind] = {
         backbone="mobilenetv4_conv_small.e2400_r224_in1k",
         side=None,
         least_side=256,
-        epochs=31,
+        epochs=27,
         batch_size=8,
         frozen_stride=8,
     ),
@@ -42,6 +42,9 @@ MODELS: dict[ModelName, ModelKind] = {
     ),
     "resnet18_scratch": ModelKind("classify", side=224, least_side=32, epochs=120, batch_size=16),
 }
+# Close-ups need few pixels, and what is hard in them is to tell where an object ends. So `ssd`
+# spends the time on a deeper backbone, and holds on to more of what that has learned.
+CLOSE_UP_SSD = replace(MODELS["ssd"], backbone="efficientnet_b0.ra_in1k", frozen_stride=16)
 DEFAULT_MODELS: dict[Task, ModelName] = {"detect": "ssd", "classify": "classifier"}
 
 

@@ -5,6 +5,7 @@ Any number of loader workers, and a resumed run, therefore see the same ones.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -16,6 +17,8 @@ from boxwright_pipelines.augmentation.settings import AugmentParams
 from boxwright_pipelines.section import unless_auto
 
 MOSAIC = 0.5
+MOVES = ("scale", "stretch", "shift")
+CALM_MOVES = 0.2  # the share of those that a calm picture keeps
 PADDING = (114, 114, 114)
 
 
@@ -27,14 +30,16 @@ class Augmenter:
     seed: int
     task: Task = "detect"
 
-    def draw(self, epoch: int, index: int, *, mosaic: bool = True) -> Picture:
+    def draw(self, epoch: int, index: int, *, calm: bool = False) -> Picture:
+        """A `calm` picture is framed nearly as `predict` will see it: alone, and hardly moved."""
+        policy = self._calm_policy if calm else self.policy
         random = np.random.default_rng([self.seed, epoch, index])
         own = index % len(self.originals)  # indices past the end fill the last batch
         window = np.array(self.window, dtype=float)
         # A classifier's picture has one label, which holds however little of the image shows.
         detects = self.task == "detect"
-        min_visible = self.policy.min_visible if detects else 0.0
-        if random.random() < unless_auto(self.policy.mosaic, MOSAIC) and mosaic and detects:
+        min_visible = policy.min_visible if detects else 0.0
+        if random.random() < unless_auto(policy.mosaic, MOSAIC) and detects:
             tiles = _four_tiles(window, random)
             sources = random.permutation([own, *random.integers(len(self.originals), size=3)])
         else:
@@ -43,15 +48,20 @@ class Augmenter:
         canvas = Image.new("RGB", self.window, PADDING)
         parts = []
         for source, (corner, tile) in zip(sources, tiles, strict=True):
-            picture = flip(self.originals[source], self.policy, random)
-            view = choose_view(picture, tile, self.policy, random)
+            picture = flip(self.originals[source], policy, random)
+            view = choose_view(picture, tile, policy, random)
             parts.append(paste_view(picture, canvas, corner, tile, view, min_visible))
         return Picture(
-            jitter_colour(canvas, self.policy, random),
+            jitter_colour(canvas, policy, random),
             np.concatenate([part.boxes for part in parts]),
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.ignored for part in parts]),
         )
+
+    @cached_property
+    def _calm_policy(self) -> AugmentParams:
+        moves = {name: CALM_MOVES * getattr(self.policy, name) for name in MOVES}
+        return self.policy.model_copy(update={"mosaic": 0.0, **moves})
 
 
 def _four_tiles(window: Vector, random: np.random.Generator) -> list[tuple[Vector, Vector]]:

@@ -15,6 +15,7 @@ from boxwright_pipelines.training.settings import ModelName, ModelParams
 CELL = 32  # the coarsest stride; sides are multiples of it
 LARGEST_AUTO_SIDE = 640
 LEAST_AUTO_SIDE = 288
+CLOSE_UP_SIDE = 192
 SMALL_SHARE = 0.1
 SMALL_PIXELS = 18  # the side that small objects should have in the input: over two finest cells
 TINY_PIXELS = 8  # small objects under this get a level of stride 4
@@ -30,6 +31,7 @@ class Recipe(BaseModel, frozen=True):
     strides: tuple[int, ...]  # the anchors' spacing at each level
     steps: int  # a box's side lies up to steps - 1 strides from its anchor
     most_objects: int  # in one labelled image
+    close_ups: bool  # whether objects fill the images, so that the input was made small
     policy: AugmentParams
     data_hash: str
 
@@ -44,6 +46,8 @@ class Recipe(BaseModel, frozen=True):
         if not MODELS[self.model].side:
             strides = ", ".join(map(str, self.strides))
             parts.append(f"anchors every {strides} pixels, reaching {self.steps - 1} strides")
+            if self.close_ups:
+                parts.append("close-ups")
             if self.policy.mosaic == 0:
                 parts.append("no mosaic")
         return "; ".join(parts)
@@ -55,7 +59,13 @@ def choose_recipe(dataset: Dataset, params: ModelParams, policy: AugmentParams) 
     samples = dataset.split("train")
     shares, labels = _box_shares(samples)
     small = _small(np.sqrt(shares.prod(1)), labels)
-    size = _input_size(samples, small, kind, params.image_size)
+    close_ups = (
+        not kind.side
+        and params.image_size == "auto"
+        and float(np.median(shares.max(1))) > 0.5
+        and small * CLOSE_UP_SIDE >= SMALL_PIXELS
+    )
+    size = _input_size(samples, small, kind, params.image_size, close_ups)
     usual, large = np.quantile((shares * size).max(1), [0.5, 0.95])
     window = size if kind.side else _window(size, large)
     if policy.mosaic == "auto" and usual > max(window) / 2:
@@ -68,13 +78,18 @@ def choose_recipe(dataset: Dataset, params: ModelParams, policy: AugmentParams) 
         # The anchors that answer for a box lie near its middle, so 0.7 of its side is ample.
         steps=max(LEAST_STEPS, math.ceil(0.7 * (shares * size).max() / CELL) + 1),
         most_objects=max(len(sample.labels) for sample in samples + dataset.split("val")),
+        close_ups=close_ups,
         policy=policy,
         data_hash=dataset.digest,
     )
 
 
 def _input_size(
-    samples: list[Sample], small: float, kind: ModelKind, asked: str | int | tuple[int, int]
+    samples: list[Sample],
+    small: float,
+    kind: ModelKind,
+    asked: str | int | tuple[int, int],
+    close_ups: bool,
 ) -> tuple[int, int]:
     if isinstance(asked, tuple):
         return asked
@@ -83,6 +98,8 @@ def _input_size(
     shape = np.array([math.sqrt(aspect), 1 / math.sqrt(aspect)])
     if isinstance(asked, int):
         return _in_cells(shape / shape.max() * asked)
+    if close_ups:
+        return _in_cells(shape * CLOSE_UP_SIDE)
     wanted = kind.side or min(max(SMALL_PIXELS / small, LEAST_AUTO_SIDE), LARGEST_AUTO_SIDE)
     # Enlarging adds no detail, but a network needs some room to work in.
     own = float(np.median(np.sqrt(sizes.prod(1))))

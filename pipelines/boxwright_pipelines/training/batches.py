@@ -12,7 +12,7 @@ from boxwright_pipelines.augmentation.geometry import Picture
 from boxwright_pipelines.augmentation.pictures import Augmenter
 from boxwright_pipelines.training.devices import Team
 
-Key = tuple[int, int, bool]  # epoch, index, whether mosaics are allowed
+Key = tuple[int, int, bool]  # epoch, index, whether the picture is calm
 
 
 class Batch(NamedTuple):
@@ -60,10 +60,10 @@ class Batches:
             generator=torch.Generator(),  # or it would draw from the one that dropout uses
         )
 
-    def epoch(self, epoch: int, *, mosaic: bool) -> Iterator[Batch]:
+    def epoch(self, epoch: int, *, calm: bool) -> Iterator[Batch]:
         order = np.random.default_rng([self._seed, epoch]).permutation(np.prod(self._shape))
         own = order.reshape(self._shape)[:, self._team.rank]
-        self._keys[:] = [[(epoch, index, mosaic) for index in batch] for batch in own.tolist()]
+        self._keys[:] = [[(epoch, index, calm) for index in batch] for batch in own.tolist()]
         for batch in self._loader:
             yield batch.to(self._team.device)
 
@@ -73,5 +73,5 @@ class _Pictures(Dataset[Picture]):
         self._augmenter = augmenter
 
     def __getitem__(self, key: Key) -> Picture:
-        epoch, index, mosaic = key
-        return self._augmenter.draw(epoch, index, mosaic=mosaic)
+        epoch, index, calm = key
+        return self._augmenter.draw(epoch, index, calm=calm)

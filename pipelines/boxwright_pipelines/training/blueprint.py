@@ -31,6 +31,7 @@ class Blueprint(BaseModel, frozen=True):
     most_objects: int
     data_hash: str
     code_hash: str
+    close_ups: bool = False  # see `CLOSE_UP_SSD`; it bears on training alone
 
     @property
     def task(self) -> Task:

@@ -56,9 +56,10 @@ def train(project: Project, plan: TrainPlan, team: Team) -> None:
             f"Lower train.learning_rate in params.yaml.{kept}"
         ) from None
     if team.leads:
-        save_checkpoint(project.checkpoint, learner.blueprint, run.best_weights, seen)
+        save_checkpoint(project.checkpoint, learner.blueprint, run.kept_weights, seen)
         write_history(project, run.history)
-        say(f"Kept epoch {run.best_epoch}, whose validation score is {run.best_score:.3f}")
+        score = run.history[run.kept_epoch - 1]["val_score"]
+        say(f"Kept epoch {run.kept_epoch}, whose validation score is {score:.3f}")
 
 
 def _assemble_loop(

@@ -63,7 +63,7 @@ class Loop:
         torch.manual_seed(int(entropy.generate_state(1)[0]))
         done = self._progress(epoch)
         steps = []
-        for count, batch in enumerate(self.batches.epoch(epoch, mosaic=done < 1 - CALM_SHARE), 1):
+        for count, batch in enumerate(self.batches.epoch(epoch, calm=done >= 1 - CALM_SHARE), 1):
             if figures := self.trainer.step(batch, done):
                 steps.append(figures)
             self._skipped = 0 if figures else self._skipped + 1
@@ -97,11 +97,13 @@ class Loop:
         figures = self.validate(self.trainer.average)
         row |= {f"val_{name}": figures.summary[name] for name in LOGGED if name in figures.summary}
         row["val_score"] = figures.headline
-        # A tie goes to the later epoch, which has learned more.
         if figures.headline >= run.best_score:
             run.best_epoch, run.best_score = len(run.history), figures.headline
+        # A tie goes to the later epoch, which has learned more.
+        if figures.headline >= run.best_score - self.schedule.tie:
+            run.kept_epoch = len(run.history)
             weights = self.trainer.average.state_dict()
-            run.best_weights = {name: w.to("cpu", copy=True) for name, w in weights.items()}
+            run.kept_weights = {name: w.to("cpu", copy=True) for name, w in weights.items()}
 
     def _progress(self, epochs_done: float) -> float:
         seconds = time.monotonic() - self._started

@@ -20,7 +20,8 @@ class Run:
     history: list[dict[str, float]] = field(default_factory=list)  # a row an epoch
     best_epoch: int = 0
     best_score: float = -1.0
-    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    kept_epoch: int = 0  # the last one that tied with the best
+    kept_weights: dict[str, Tensor] = field(default_factory=dict)
     trainer: dict[str, Any] = field(default_factory=dict)
 
 

@@ -10,10 +10,12 @@ from boxwright_pipelines.training.settings import TrainParams
 
 WARM_UP_STEPS = 20
 COOLING_SHARE = 0.6  # the rate falls in a line to zero over this last share of the run
-CALM_SHARE = 0.15  # the last share of the run sees whole images, as `predict` will
+CALM_SHARE = 0.25  # the last share of the run sees images framed as `predict` will
 VALIDATION_SHARE = 0.04  # of the run's time
 VALIDATION_COST = 0.5  # of an image, as a share of training on one of its size
 LEAST_EPOCHS = 8
+# Between late epochs a validation score moves by about this over the root of the split's images.
+SCORE_NOISE = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Schedule:
     epochs: int
     batch_size: int
     validate_every: int  # epochs
+    tie: float  # validation scores this close do not tell epochs apart
     max_seconds: float
 
     def progress(self, epochs_done: float, seconds: float) -> float:
@@ -43,5 +46,6 @@ def choose_schedule(recipe: Recipe, params: TrainParams, train: int, val: int) -
         epochs=unless_auto(params.epochs, round(epochs)),
         batch_size=unless_auto(params.batch_size, kind.batch_size << data_steps(train)),
         validate_every=math.ceil(val * windows * VALIDATION_COST / (train * VALIDATION_SHARE)),
+        tie=SCORE_NOISE / math.sqrt(max(val, 1)),
         max_seconds=60 * (params.max_minutes or math.inf),
     )

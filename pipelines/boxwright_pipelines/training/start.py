@@ -5,7 +5,7 @@ from pathlib import Path
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
 from boxwright_pipelines.augmentation.recipe import Recipe
-from boxwright_pipelines.catalogue import MODELS, data_steps
+from boxwright_pipelines.catalogue import CLOSE_UP_SSD, MODELS, data_steps
 from boxwright_pipelines.datasets.dataset import Dataset
 from boxwright_pipelines.plans import TrainPlan, weights_file
 from boxwright_pipelines.section import unless_auto
@@ -17,7 +17,10 @@ from boxwright_pipelines.training.learners import Learner, build_learner
 def first_learner(
     plan: TrainPlan, recipe: Recipe, dataset: Dataset, earlier: Path | None, root: Path
 ) -> Learner:
-    kind = MODELS[recipe.model]
+    # A local file holds the usual backbone's weights, and from nothing a deeper one is no better.
+    ours_to_choose = plan.model.backbone == "auto" and plan.model.weights == "pretrained"
+    close_ups = recipe.close_ups and ours_to_choose
+    kind = CLOSE_UP_SSD if close_ups else MODELS[recipe.model]
     pretrained = kind.backbone and plan.model.weights != "none"
     early = kind.frozen_stride >> data_steps(len(dataset.split("train")))
     early = unless_auto(plan.train.frozen_stride, early)
@@ -33,6 +36,7 @@ def first_learner(
         most_objects=recipe.most_objects,
         data_hash=recipe.data_hash,
         code_hash=plan.code,
+        close_ups=close_ups,
     )
     if earlier is None:
         return build_learner(blueprint, str(weights_file(root, plan.model) or plan.model.weights))
@@ -46,7 +50,7 @@ def _inherit(blueprint: Blueprint, earlier: Learner, backbone: str) -> Learner:
             f"params.yaml: train.start_from holds model {before.model} with backbone "
             f"{before.backbone}. Set model.name and model.backbone to match, or start afresh."
         )
-    structure = before.model_dump(include={"backbone", "frozen", "strides", "steps"})
+    structure = before.model_dump(include={"backbone", "frozen", "strides", "steps", "close_ups"})
     learner = build_learner(blueprint.model_copy(update=structure))
     learner.inherit(earlier)
     new = [name for name in blueprint.classes if name not in before.classes]

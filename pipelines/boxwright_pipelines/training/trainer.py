@@ -15,7 +15,7 @@ from boxwright_pipelines.training.schedule import rate_share
 from boxwright_pipelines.training.settings import TrainParams
 
 GRADIENT_LIMIT = 10.0
-AVERAGED_SHARE = 0.1  # the average looks back over about this share of the steps so far
+AVERAGED_SHARE = 0.2  # the average looks back over about this share of the steps so far
 
 
 class Trainer:

@@ -100,3 +100,11 @@ def test_each_colour_change_acts_and_keeps_grey_grey(change):
     assert np.abs(colour - [200, 60, 30]).max() > 10
     assert np.ptp(grey) <= 1
     assert (abs(grey[0] - 90) > 1) == (change in ("brightness", "contrast"))
+
+
+def test_a_calm_picture_shows_one_image_nearly_in_place():
+    lively = augmenter(scale=0.35, stretch=0.1, shift=0.1, mosaic=1)
+    for index, source in enumerate(ORIGINALS):
+        calm = lively.draw(0, index, calm=True)
+        assert 0 < np.abs(calm.boxes - source.boxes).max() < 0.1 * max(SIZE)
+        assert not np.array_equal(lively.draw(0, index).boxes, calm.boxes)

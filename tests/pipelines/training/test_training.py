@@ -10,12 +10,18 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from boxwright.errors import BoxwrightError
+from boxwright_pipelines.augmentation.recipe import Recipe
 from boxwright_pipelines.datasets.demo import write_demo
 from boxwright_pipelines.datasets.store import load_dataset
-from boxwright_pipelines.training import trainer
+from boxwright_pipelines.plans import TrainPlan
+from boxwright_pipelines.training import start, trainer
+from boxwright_pipelines.training.blueprint import read_blueprint
 from boxwright_pipelines.training.checkpoint import load_checkpoint
+from boxwright_pipelines.training.learners import build_learner
 from boxwright_pipelines.training.lineage import trained_on
 from boxwright_pipelines.training.muon import orthogonalise
+from boxwright_pipelines.training.settings import ModelParams
+from boxwright_pipelines.training.start import first_learner
 from tests.projects import BIN, bare_project, boxwright, environment, run_stages, set_params
 
 
@@ -71,10 +77,13 @@ def test_a_time_limit_shortens_the_schedule_and_still_validates(tmp_path, demo):
     assert rows[-1]["val_score"]
 
 
-def test_training_stops_early_and_keeps_the_best_epoch(tmp_path, demo, monkeypatch):
+@pytest.mark.parametrize(("third", "kept"), [(0.4, 2), (0.49, 3)])
+def test_training_stops_early_and_keeps_the_last_epoch_that_ties_with_the_best(
+    tmp_path, demo, monkeypatch, third, kept
+):
     from boxwright_pipelines.training import job
 
-    scores, seen = iter([0.2, 0.5, 0.4, 0.3, 0.9]), []
+    scores, seen = iter([0.2, 0.5, third, 0.3, 0.9]), []
 
     def scripted(model, packed):
         seen.append({name: w.clone() for name, w in model.learner.state_dict().items()})
@@ -84,7 +93,7 @@ def test_training_stops_early_and_keeps_the_best_epoch(tmp_path, demo, monkeypat
     monkeypatch.setattr("boxwright_pipelines.training.schedule.VALIDATION_SHARE", 1.0)
     project = run_stages(bare_project(tmp_path, demo, "train.epochs=9", "train.patience=2"))
     assert len(history(project)) == 4
-    torch.testing.assert_close(load_checkpoint(project.checkpoint).state_dict(), seen[1])
+    torch.testing.assert_close(load_checkpoint(project.checkpoint).state_dict(), seen[kept - 1])
 
 
 @pytest.mark.parametrize("bad_steps", [{2}, set(range(4, 100))])
@@ -149,6 +158,23 @@ def test_weights_that_cannot_be_downloaded_stop_the_run(tmp_path, demo, monkeypa
     assert "from scratch" in result.stdout
     assert "Traceback" not in result.stdout
     assert not project.checkpoint.exists()
+
+
+def test_close_ups_get_the_deeper_backbone_unless_the_weights_are_the_users(tmp_path, demo):
+    project = run_stages(bare_project(tmp_path, demo))
+    plan, dataset = TrainPlan.read(project), load_dataset(project.dataset)
+    recipe = Recipe.load(project.recipe).model_copy(update={"close_ups": True})
+    usual = read_blueprint(project.checkpoint).backbone
+    assert first_learner(plan, recipe, dataset, None, tmp_path).blueprint.backbone == usual
+
+    plan = plan.model_copy(update={"model": ModelParams()})
+    earlier = first_learner(plan, recipe, dataset, project.checkpoint, tmp_path)
+    assert (earlier.blueprint.backbone, earlier.backbone_rate) == (usual, 0.35)
+    with pytest.MonkeyPatch.context() as patch:  # so that nothing is downloaded
+        patch.setattr(start, "build_learner", lambda blueprint, _: build_learner(blueprint))
+        deeper = first_learner(plan, recipe, dataset, None, tmp_path)
+    assert deeper.blueprint.backbone.startswith("efficientnet_b0")
+    assert (deeper.blueprint.frozen, deeper.backbone_rate) == (16, 0.1)
 
 
 def test_local_weights_are_used_and_another_networks_are_refused(tmp_path, demo):

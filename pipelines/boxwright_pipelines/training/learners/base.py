@@ -23,7 +23,7 @@ class Learner(nn.Module, ABC):
     """A network, with how it learns and how it answers."""
 
     learning_rate: ClassVar[float]
-    backbone_rate: ClassVar[float]
+    backbone_rate: float
     weight_decay: ClassVar[float]
 
     def __init__(self, blueprint: Blueprint, weights: str) -> None:

@@ -14,6 +14,8 @@ from boxwright_pipelines.training.learners.base import Learner, Objective, to_im
 from boxwright_pipelines.training.settings import TrainParams
 
 CHANNELS = 48
+CLOSE_UP_BACKBONE_RATE = 0.1
+CLOSE_UP_SKIPPING = 0.2  # the chance that the backbone's last block is skipped for a picture
 
 
 class SSDLearner(Learner):
@@ -24,10 +26,12 @@ class SSDLearner(Learner):
     def build(self, weights: str) -> nn.Module:
         blueprint = self.blueprint
         assert blueprint.backbone
+        options: dict[str, object] = {"features_only": True}
+        if blueprint.close_ups:
+            self.backbone_rate = CLOSE_UP_BACKBONE_RATE
+            options["drop_path_rate"] = CLOSE_UP_SKIPPING
         try:
-            network = create_backbone(
-                blueprint.backbone, weights, blueprint.size, features_only=True
-            )
+            network = create_backbone(blueprint.backbone, weights, blueprint.size, **options)
             backbone = FeatureMaps(network, blueprint.strides, self.example())
         except (ValueError, RuntimeError, AssertionError) as error:
             raise BoxwrightError(
