@@ -1,8 +1,11 @@
-"""Keeps a process from outliving the one that started it."""
+"""How a process starts and ends."""
 
 import ctypes
+import gc
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _PR_SET_PDEATHSIG = 1  # from linux/prctl.h
 
@@ -11,3 +14,17 @@ def end_with_parent() -> None:
     """Killing `dvc` would otherwise leave its stage running. Only Linux offers this."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """For importing torch or Prefect, whose many objects live as long as the process.
+
+    Searching those for garbage, as they are made and again at exit, costs up to a second.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

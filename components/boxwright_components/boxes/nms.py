@@ -17,6 +17,9 @@ from boxwright_components.boxes.inputs import check_fraction, check_shape, widen
 from boxwright_components.boxes.iou import planar_iou, planes
 
 BLOCK = 64  # boxes of each image that the torch version settles at a time
+# It compares a box with the survivors of every class. So with several classes, more boxes than
+# this and no cap to stop at, a class at a time is faster.
+MANY = 512
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
@@ -92,7 +95,25 @@ def suppress_sorted(
         from boxwright_components.boxes.kernels.nms import suppress
 
         return suppress(boxes, labels, lengths, iou_threshold, limit)
+    if boxes.is_cpu and limit >= labels.shape[1] and (lengths > MANY).any() and labels.any():
+        return _image_by_image(boxes, labels, lengths, iou_threshold, limit)
+    return _block_by_block(boxes, labels, lengths, iou_threshold, limit)
 
+
+def _image_by_image(
+    boxes: Tensor, labels: Tensor, lengths: Tensor, iou_threshold: float, limit: int
+) -> tuple[Tensor, Tensor]:
+    kept, count = lengths.new_zeros(len(boxes), limit), torch.zeros_like(lengths)
+    for image, length in enumerate(lengths.tolist()):
+        ranks = torch.arange(length, 0, -1, dtype=boxes.dtype)
+        found = _nms(boxes[image, :length], ranks, labels[image, :length], iou_threshold)[:limit]
+        kept[image, : len(found)], count[image] = found, len(found)
+    return kept, count
+
+
+def _block_by_block(
+    boxes: Tensor, labels: Tensor, lengths: Tensor, iou_threshold: float, limit: int
+) -> tuple[Tensor, Tensor]:
     batch, length = labels.shape
     coordinates = planes(boxes)
     labels = labels.to(coordinates.dtype)  # exact up to 2^24 classes, and compared much faster

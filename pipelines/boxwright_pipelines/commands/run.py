@@ -26,11 +26,13 @@ def run(
     project = _prepare()
 
     from boxwright.progress import say
-    from boxwright_pipelines.flows.server import server_for_run
+    from boxwright_pipelines.lifetime import lasting_imports
 
+    with lasting_imports():
+        from boxwright_pipelines.flows.server import server_for_run
     with server_for_run(project) as wait_until_up:
-        # The server starts while these are imported.
-        from boxwright_pipelines.flows.retrain import run_once
+        with lasting_imports():  # the server starts meanwhile
+            from boxwright_pipelines.flows.retrain import run_once
 
         wait_until_up()
         run_once(project, force)

@@ -1,6 +1,5 @@
 """`boxwright stage`: what dvc.yaml calls."""
 
-import gc
 import os
 import sys
 from enum import StrEnum
@@ -27,7 +26,7 @@ def stage(name: Annotated[Stage, typer.Argument(help="The stage.")]) -> None:
     from filelock import FileLock
 
     from boxwright.errors import TransientError
-    from boxwright_pipelines.lifetime import end_with_parent
+    from boxwright_pipelines.lifetime import end_with_parent, lasting_imports
     from boxwright_pipelines.project import Project
 
     project = Project.find()
@@ -35,12 +34,8 @@ def stage(name: Annotated[Stage, typer.Argument(help="The stage.")]) -> None:
     worker = "TORCHELASTIC_RUN_ID" in os.environ  # its launcher holds the lock
     if worker or "DVC_STAGE" in os.environ:
         end_with_parent()
-    # torch and timm make a million objects that live to the end. Searching those for garbage, as
-    # they are imported and again at exit, would add a third to a short stage.
-    gc.disable()
-    module = import_module(f"boxwright_pipelines.stages.{name}")
-    gc.freeze()
-    gc.enable()
+    with lasting_imports():
+        module = import_module(f"boxwright_pipelines.stages.{name}")
     try:
         with nullcontext() if worker else FileLock(project.state / "stage.lock"):
             module.run(project)

@@ -65,12 +65,9 @@ def prove(checkpoint: TorchModel, model: onnx.ModelProto, dataset: Dataset) -> s
 
 def check_alike(first: Rows, second: Rows, floor: float) -> None:
     """Require the same detections in any order, apart from those that only just pass `floor`."""
-    for (boxes, scores, labels), others in ((first, second), (second, first)):
-        clear = scores > floor + SCORE_TOLERANCE
-        row, other = np.nonzero(np.abs(scores[:, None] - others[1]) <= SCORE_TOLERANCE)
-        near = np.abs(boxes[row] - others[0][other]).max(1, initial=0) <= BOX_TOLERANCE
-        clear[row[near & (labels[row] == others[2][other])]] = False
-        _require(not clear.any(), "its vote gives other detections")
+    for rows, others in ((first, second), (second, first)):
+        faint = rows[1] <= floor + SCORE_TOLERANCE
+        _require((_occur_in(others, rows) | faint).all(), "its vote gives other detections")
 
 
 def check_detections(
@@ -82,10 +79,9 @@ def check_detections(
     other. The three rules here are what greedy NMS means, each with a little slack.
     """
     boxes, scores, labels = detections
-    for box, score, label in zip(boxes, scores, labels, strict=True):
-        alike = anchor_boxes[np.abs(anchor_scores[:, label] - score) <= SCORE_TOLERANCE]
-        near = np.abs(alike - box).max(1) <= BOX_TOLERANCE
-        _require(near.any(), "it reports a detection that the checkpoint does not have")
+    anchor, label = np.nonzero(anchor_scores >= scores.min(initial=1) - SCORE_TOLERANCE)
+    known = _occur_in((anchor_boxes[anchor], anchor_scores[anchor, label], label), detections)
+    _require(known.all(), "it reports a detection that the checkpoint does not have")
 
     solid = (boxes[:, 2:] - boxes[:, :2]).min(1) > 1  # the IoU of slivers is mostly rounding
     rivals = (labels[:, None] == labels) & ~np.eye(len(labels), dtype=bool) & solid
@@ -106,6 +102,22 @@ def check_detections(
     )
     sliver = (due[:, 2:] - due[:, :2]).min(1) <= 1
     _require((covers.any(1) | sliver).all(), "it loses a detection that the checkpoint has")
+
+
+def _occur_in(others: Rows, rows: Rows) -> NDArray[np.bool_]:
+    """Whether each row is one of `others`, within the tolerances."""
+    # Only boxes with nearly the same sum can be alike, and sorting finds those.
+    sums, other_sums = rows[0].sum(1), others[0].sum(1)
+    order = other_sums.argsort()
+    spans = np.searchsorted(other_sums[order], sums[:, None] + np.array([-4, 4]) * BOX_TOLERANCE)
+    row = np.repeat(np.arange(len(sums)), spans[:, 1] - spans[:, 0])
+    other = np.concatenate([order[:0], *(order[start:end] for start, end in spans)])
+    alike = (
+        (np.abs(rows[0][row] - others[0][other]) <= BOX_TOLERANCE).all(1)
+        & (np.abs(rows[1][row] - others[1][other]) <= SCORE_TOLERANCE)
+        & (rows[2][row] == others[2][other])
+    )
+    return np.isin(np.arange(len(sums)), row[alike])
 
 
 def _images(dataset: Dataset, width: int, height: int) -> Pixels:

@@ -28,6 +28,13 @@ LOOPBACK = "127.0.0.1"  # the server has no authentication
 USUAL_PORT = 4200
 SECONDS_TO_START = 300  # the first start builds the database
 
+_UVICORN = """
+from boxwright_pipelines.lifetime import lasting_imports
+with lasting_imports():
+    import prefect.server.api.server, uvicorn
+uvicorn.main()
+"""
+
 
 @contextmanager
 def server_for_run(project: Project) -> Iterator[Callable[[], None]]:
@@ -89,7 +96,7 @@ def _claim(project: Project) -> Iterator[str | None]:
 
 @contextmanager
 def _own_server(project: Project, port: int, with_ui: bool) -> Iterator[Callable[[], None]]:
-    command = [sys.executable, "-P", "-m", "uvicorn", "--log-level", "error"]
+    command = [sys.executable, "-P", "-c", _UVICORN, "--log-level", "error"]
     command += ["--host", LOOPBACK, "--port", str(port)]
     command += ["--factory", "prefect.server.api.server:create_app"]
     environment = _environment(project, _address(port), with_ui)

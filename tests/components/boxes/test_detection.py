@@ -32,6 +32,7 @@ def obvious_rows(boxes, scores, score_threshold, iou_threshold, max_candidates, 
         (90, 2, 150, 70, -9.0),
         (200, 5, 70, 70, 0.0),
         (200, 1, 130, 1, 0.0),
+        (150, 9, 700, 700, 0.0),
     ],
 )
 def test_a_batch_follows_the_obvious_rule(run, anchors, classes, candidates, cap, threshold):
