@@ -124,7 +124,9 @@ class Interpreter:
 
     def _is_capped(self, answer: Boxes) -> bool:
         full = 0 < self._info.max_detections <= len(answer.scores)
-        return full and bool(answer.scores[-1] >= self._thresholds.min())
+        # The vote comes after the cap, and may sink a few rows below what the cap cut off.
+        nearly_last = -1 - len(answer.scores) // 10
+        return full and bool(answer.scores[nearly_last] >= self._thresholds.min())
 
 
 def _rounded(values: np.ndarray, decimals: int) -> list:

@@ -7,11 +7,12 @@ import onnx
 import pytest
 
 from boxwright import load
-from boxwright.answers import answer_images
+from boxwright.answers import Answered, Boxes, answer_images
 from boxwright.errors import BoxwrightError
 from boxwright.images import ImageError
+from boxwright.metadata import ModelInfo
 from boxwright.parallel import core_count
-from boxwright.predictions import Detected, Detection, Failed, from_json, to_json
+from boxwright.predictions import Detected, Detection, Failed, Interpreter, from_json, to_json
 from tests.deploy.onnx_models import picture, write_detector
 
 SCENE = picture((128, 96), red=(16, 24, 48, 72))
@@ -49,6 +50,14 @@ def test_an_image_that_fills_the_cap_is_marked(tmp_path):
     crowd = picture(strength=200, red=(0, 0, 9, 9), green=(20, 0, 29, 9), blue=(40, 0, 49, 9))
     assert [p.capped for p in model.predict([crowd, SCENE])] == [True, False]
     assert not model.predict(crowd, score=0.9)[0].capped
+
+
+@pytest.mark.parametrize(("faint", "capped"), [(5, True), (60, False)])
+def test_a_few_rows_that_the_vote_sank_do_not_hide_the_cap(faint, capped):
+    info = ModelInfo("detect", "ssd", ("a",), (1,), 32, 32, (0.5,), max_detections=100)
+    scores = np.float32([0.8] * (100 - faint) + [0.3] * faint)
+    answer = Boxes(np.zeros((100, 4), np.float32), scores, np.zeros(100, np.int64))
+    assert Interpreter(info).interpret(None, Answered(answer, 32, 32)).capped == capped
 
 
 def test_a_classifier_gives_a_label_and_runners_up(classifier):

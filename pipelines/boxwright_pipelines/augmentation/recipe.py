@@ -31,9 +31,9 @@ class Recipe(BaseModel, frozen=True):
     strides: tuple[int, ...]  # the anchors' spacing at each level
     steps: int  # a box's side lies up to steps - 1 strides from its anchor
     most_objects: int  # in one labelled image
-    close_ups: bool  # whether objects fill the images, so that the input was made small
     policy: AugmentParams
     data_hash: str
+    close_ups: bool = False  # whether objects fill the images, so that the input was made small
 
     @classmethod
     def load(cls, path: Path) -> "Recipe":
