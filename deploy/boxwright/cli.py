@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that it starts fast."""
 
 import errno
+import io
 import os
 import sys
 from enum import StrEnum
@@ -102,6 +103,8 @@ def predict(
 def main() -> None:
     """Run a command. A mistake is a short message and exit status 2; Ctrl-C is status 130."""
     command = sys.argv[1] if len(sys.argv) > 1 else ""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a class's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app = _build_app(with_plugins=command not in ("predict", "--version"))
         status = app(sys.argv[1:] or ["--help"], prog_name="boxwright", standalone_mode=False)

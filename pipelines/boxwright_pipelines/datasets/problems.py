@@ -35,7 +35,7 @@ class Fault(Enum):
     WRONG_SIZE = "images whose labels state another size", "boxes taken as written"
     STALE_COPY = "images that another format labels differently", "data.format picks the other"
     CASE_MERGED = (
-        "class names that differ only in case",
+        "class names that differ only in case, or as 7 and 7.0",
         "merged; data.case_sensitive_classes keeps them apart",
     )
     CASE_KEPT = "class names that differ only in case", "kept apart"

@@ -68,14 +68,16 @@ def repair_boxes(entry: Entry, image: ImageFacts, findings: Findings) -> None:
 
 
 def merge_spellings(labels: Labels, case_sensitive: bool) -> None:
-    """Give names that differ only in case or width their commonest spelling."""
+    """Give names that differ only in case, in width, or as 7 and 7.0 their commonest spelling."""
     counts = Counter(box.label for entry in labels.entries for box in entry.boxes)
     spellings = defaultdict(list)
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        spellings[unicodedata.normalize("NFKC", name).casefold()].append(name)
+        plain = unicodedata.normalize("NFKC", name).casefold()
+        spellings[re.sub(r"^(\d+)(\.0*)?(e\+?0+)?$", r"\1", plain)].append(name)
     renamed = {}
     for first, *others in spellings.values():
-        if others and (case_sensitive or len(first) == 1):  # as in text, or chess pieces
+        is_letter = len(first) == 1 and first.isalpha()  # as in text, or chess pieces
+        if others and (case_sensitive or is_letter):
             labels.findings.add(Fault.CASE_KEPT, " / ".join([first, *others]))
         elif others:
             labels.findings.add(Fault.CASE_MERGED, " / ".join([first, *others]))

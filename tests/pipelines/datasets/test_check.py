@@ -46,3 +46,10 @@ def test_the_export_never_replaces_a_file_of_the_source(tmp_path):
     labels = write_coco(tmp_path, {"a": [BOX]}) / "labels.json"
     assert check(tmp_path, "--coco", labels).returncode == 2
     assert json.loads(labels.read_bytes()) == coco_document({"a": [BOX]})
+
+
+def test_a_class_name_that_the_terminal_cannot_show_is_escaped(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    result = check(write_voc(tmp_path, {"a": [("écrou", *BOX[1:])]}))
+    assert result.returncode == 0, result.stderr
+    assert "\\xe9crou" in result.stdout

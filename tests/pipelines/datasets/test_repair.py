@@ -12,6 +12,7 @@ from tests.pipelines.datasets.writers import (
     put,
     read,
     voc_text,
+    write_csv,
     write_images,
     write_voc,
     write_yolo,
@@ -94,3 +95,15 @@ def test_a_file_name_cannot_steer_the_terminal(tmp_path):
     output = describe(read(tmp_path, max_unusable=1))
     assert "\\x1b[2J.jpg" in output
     assert "lost\\n.txt" in output
+
+
+@pytest.mark.parametrize("spelling", ["7.0", "7.00", "7E+00", "\N{FULLWIDTH DIGIT SEVEN}"])
+def test_a_numbered_class_is_one_class_however_a_table_spells_it(tmp_path, spelling):
+    names = {"a": "7", "b": "7", "c": spelling, "d": "7.5", "e": "70"}
+    dataset = read(write_csv(tmp_path, {i: [(name, *BOX[1:])] for i, name in names.items()}))
+    assert dataset.classes == ("7", "7.5", "70")
+
+
+def test_a_spreadsheets_error_is_no_class(tmp_path):
+    with pytest.raises(BoxwrightError, match="line 3: the class is the spreadsheet error #N/A"):
+        read(write_csv(tmp_path, {"a": [BOX], "b": [("#N/A", *BOX[1:])]}))

@@ -24,6 +24,7 @@ from boxwright_pipelines.datasets.split_names import split_in
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30  # rows
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)")
 # Likeliest first, in lower case without punctuation. A bbox or box prefix is allowed.
 _NAMES = {
     "image": "filepath imagepath imgpath path filename imagename imgname imagefile imagefilename "
@@ -155,4 +156,7 @@ def _box(cells: dict[str, str], layout: tuple[str, ...]) -> Box:
     if "w" in layout:
         x2, y2 = x1 + x2, y1 + y2
     ignored = cells.get("ignored", "").lower() in ("1", "1.0", "true", "yes")
-    return Box(class_name(cells.get("label", "object")), x1, y1, x2, y2, ignored)
+    label = class_name(cells.get("label", "object"))
+    if _SPREADSHEET_ERROR.fullmatch(label):
+        raise ValueError(f"the class is the spreadsheet error {label}")
+    return Box(label, x1, y1, x2, y2, ignored)
