@@ -31,13 +31,13 @@ class Augmenter:
     task: Task = "detect"
 
     def draw(self, epoch: int, index: int, *, calm: bool = False) -> Picture:
-        """A `calm` picture is framed nearly as `predict` will see it: alone, and hardly moved."""
-        policy = self._calm_policy if calm else self.policy
+        """A detector's `calm` picture is framed as `predict` will: alone, and hardly moved."""
+        detects = self.task == "detect"
+        policy = self._calm_policy if calm and detects else self.policy
         random = np.random.default_rng([self.seed, epoch, index])
         own = index % len(self.originals)  # indices past the end fill the last batch
         window = np.array(self.window, dtype=float)
         # A classifier's picture has one label, which holds however little of the image shows.
-        detects = self.task == "detect"
         min_visible = policy.min_visible if detects else 0.0
         if random.random() < unless_auto(policy.mosaic, MOSAIC) and detects:
             tiles = _four_tiles(window, random)

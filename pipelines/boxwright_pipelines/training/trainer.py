@@ -15,7 +15,6 @@ from boxwright_pipelines.training.schedule import rate_share
 from boxwright_pipelines.training.settings import TrainParams
 
 GRADIENT_LIMIT = 10.0
-AVERAGED_SHARE = 0.2  # the average looks back over about this share of the steps so far
 
 
 class Trainer:
@@ -25,7 +24,7 @@ class Trainer:
         self.learner = learner.to(team.device)
         self.average = copy.deepcopy(learner).eval().requires_grad_(False)
         self.steps = 0
-        self._averaged_share = AVERAGED_SHARE if params.average_weights else 0.0
+        self._averaged_share = learner.averaged_share if params.average_weights else 0.0
         self._device = team.device
         self._precision = team.low_precision
         self._weights = [weight for weight in learner.parameters() if weight.requires_grad]

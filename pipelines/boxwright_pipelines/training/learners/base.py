@@ -25,6 +25,7 @@ class Learner(nn.Module, ABC):
     learning_rate: ClassVar[float]
     backbone_rate: float
     weight_decay: ClassVar[float]
+    averaged_share: ClassVar[float] = 0.1  # of the steps so far, which the weights' average spans
 
     def __init__(self, blueprint: Blueprint, weights: str) -> None:
         super().__init__()

@@ -22,6 +22,7 @@ class SSDLearner(Learner):
     learning_rate = 8e-3
     backbone_rate = 0.35
     weight_decay = 0.05
+    averaged_share = 0.2
 
     def build(self, weights: str) -> nn.Module:
         blueprint = self.blueprint
