@@ -54,9 +54,10 @@ def prove(checkpoint: TorchModel, model: onnx.ModelProto, dataset: Dataset) -> s
         kept.append(np.count_nonzero(kept[1], axis=1))  # the vote needs no count, so none is made
         for image, rows in enumerate(_rows(kept, scale)):
             check_detections(rows, expected[0][image] * scale, expected[1][image], selection)
-        # From the file's own survivors, because after a near tie the checkpoint has others.
+        # From the file's own survivors and anchors: after a near tie the checkpoint has other
+        # survivors, and the IoU of slivers is mostly rounding.
         survivors = Detections(*map(torch.from_numpy, kept))
-        refined = selection.refine(survivors, *map(torch.from_numpy, expected))
+        refined = selection.refine(survivors, *map(torch.from_numpy, (*boxes, scores)))
         final = _rows([outputs[name] for name in OUTPUT_NAMES[info.task]], scale)
         for rows, due in zip(final, _rows([each.numpy() for each in refined], scale), strict=True):
             check_alike(rows, due, selection.score_threshold)
