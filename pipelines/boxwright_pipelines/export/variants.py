@@ -53,7 +53,7 @@ class Variants:
         halved = convert_float_to_float16(
             copy.deepcopy(self.network), keep_io_types=True, node_block_list=others
         )
-        _sort_nodes(halved)
+        _tidy_nodes(halved)
         return self._write_if_accurate(halved, "float16", "fp16")
 
     def _write_if_accurate(
@@ -136,8 +136,11 @@ def _body(graph: onnx.GraphProto) -> set[str]:
     return body
 
 
-def _sort_nodes(model: onnx.ModelProto) -> None:
-    """The converter appends its casts at the end, but ONNX wants producers first."""
+def _tidy_nodes(model: onnx.ModelProto) -> None:
+    """The converter appends its casts at the end, in ONNX Runtime 1.30 some of them twice."""
     from onnxruntime.transformers.onnx_model import OnnxModel
 
+    nodes = {tuple(node.output): copy.deepcopy(node) for node in model.graph.node}
+    del model.graph.node[:]
+    model.graph.node.extend(nodes.values())
     OnnxModel(model).topological_sort(is_deterministic=True)
