@@ -2,8 +2,9 @@
 
     python benchmarks/training_gpu.py SOURCE [--weights FILE] [--peer-weights FILE]
 
-Needs neither DVC nor Prefect. Both models get the same augmented pictures from the same loader,
-and mixed precision. Accuracy is validation mAP; the target is the best that SSDlite reaches.
+Needs neither DVC nor Prefect. Both models get the same loader and mixed precision. SSDlite has the
+same augmentation, without mosaic or the calm end. Accuracy is validation mAP; the target is the
+best that SSDlite reaches.
 """
 
 import argparse
@@ -81,9 +82,8 @@ def train_peer(project: Project, args: argparse.Namespace) -> Curve:
         if args.peer_weights == "none"
         else MobileNet_V3_Large_Weights.DEFAULT,
     ).to(team.device)
-    pictures = Augmenter(
-        PackedSplit(dataset, "train", project.shards), recipe.policy, recipe.size, 0
-    )
+    policy = recipe.policy.model_copy(update={"mosaic": 0.0})
+    pictures = Augmenter(PackedSplit(dataset, "train", project.shards), policy, recipe.size, 0)
     batches = Batches(pictures, args.batch_size, team, team.loader_workers)
     optimizer = torch.optim.AdamW(model.parameters(), 2e-3)
     rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2e-3, args.epochs * batches.per_epoch)
@@ -91,7 +91,7 @@ def train_peer(project: Project, args: argparse.Namespace) -> Curve:
     for epoch in range(args.epochs):
         start = time.perf_counter()
         model.train()
-        for batch in batches.epoch(epoch, calm=True):
+        for batch in batches.epoch(epoch, calm=False):
             targets = [
                 {"boxes": boxes[labels >= 0], "labels": labels[labels >= 0] + 1}
                 for boxes, labels in zip(batch.boxes, batch.labels, strict=True)

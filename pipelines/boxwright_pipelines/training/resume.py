@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from boxwright.atomic import write_atomically
+from boxwright_pipelines.training.history import Row
 
 
 @dataclass
@@ -17,7 +18,7 @@ class Run:
 
     seconds: float = 0.0
     finished: bool = False
-    history: list[dict[str, float]] = field(default_factory=list)  # a row an epoch
+    history: list[Row] = field(default_factory=list)  # a row an epoch
     best_epoch: int = 0
     best_score: float = -1.0
     kept_epoch: int = 0  # the last one that tied with the best

@@ -17,7 +17,7 @@ from boxwright_pipelines.training.learners import Learner, build_learner
 def first_learner(
     plan: TrainPlan, recipe: Recipe, dataset: Dataset, earlier: Path | None, root: Path
 ) -> Learner:
-    # A local file holds the usual backbone's weights, and from nothing a deeper one is no better.
+    # A local file holds the usual backbone's weights, and the deeper one was tuned pretrained.
     ours_to_choose = plan.model.backbone == "auto" and plan.model.weights == "pretrained"
     close_ups = recipe.close_ups and ours_to_choose
     kind = CLOSE_UP_SSD if close_ups else MODELS[recipe.model]
