@@ -15,7 +15,6 @@ from boxwright_pipelines.training.settings import ModelName, ModelParams
 CELL = 32  # the coarsest stride; sides are multiples of it
 LARGEST_AUTO_SIDE = 640
 LEAST_AUTO_SIDE = 288
-CLOSE_UP_SIDE = 192
 SMALL_SHARE = 0.1
 SMALL_PIXELS = 18  # the side that small objects should have in the input: over two finest cells
 TINY_PIXELS = 8  # small objects under this get a level of stride 4
@@ -33,7 +32,7 @@ class Recipe(BaseModel, frozen=True):
     most_objects: int  # in one labelled image
     policy: AugmentParams
     data_hash: str
-    close_ups: bool = False  # whether objects fill the images, so that the input was made small
+    close_ups: bool = False  # whether objects fill the images, so that the least input is enough
 
     @classmethod
     def load(cls, path: Path) -> "Recipe":
@@ -63,7 +62,7 @@ def choose_recipe(dataset: Dataset, params: ModelParams, policy: AugmentParams) 
         not kind.side
         and params.image_size == "auto"
         and float(np.median(shares.max(1))) > 0.5
-        and small * CLOSE_UP_SIDE >= SMALL_PIXELS
+        and small * kind.least_side >= SMALL_PIXELS
     )
     size = _input_size(samples, small, kind, params.image_size, close_ups)
     usual, large = np.quantile((shares * size).max(1), [0.5, 0.95])
@@ -99,7 +98,7 @@ def _input_size(
     if isinstance(asked, int):
         return _in_cells(shape / shape.max() * asked)
     if close_ups:
-        return _in_cells(shape * CLOSE_UP_SIDE)
+        return _in_cells(shape * kind.least_side)
     wanted = kind.side or min(max(SMALL_PIXELS / small, LEAST_AUTO_SIDE), LARGEST_AUTO_SIDE)
     # Enlarging adds no detail, but a network needs some room to work in.
     own = float(np.median(np.sqrt(sizes.prod(1))))

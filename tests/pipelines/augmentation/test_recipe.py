@@ -46,10 +46,10 @@ def test_objects_too_large_for_its_tiles_turn_mosaic_off_unless_it_was_asked_for
     assert choose_recipe(large, ModelParams(), AugmentParams(mosaic=0.3)).policy.mosaic == 0.3
 
 
-def test_close_ups_get_a_small_input_unless_a_size_was_asked_for_or_small_objects_occur():
+def test_close_ups_get_the_least_input_unless_a_size_was_asked_for_or_small_objects_occur():
     data = dataset((800, 600), 450)
     assert recipe(data).close_ups
-    assert recipe(data).size == (224, 160)
+    assert recipe(data).size == (288, 224)
     assert not recipe(data, image_size=320).close_ups
     assert not recipe(data, name="tiny_ssd").close_ups
     mixed = replace(data, samples=data.samples + dataset((800, 600), 30).samples[:2])
