@@ -19,7 +19,7 @@ from PIL import Image, ImageDraw
 from training import repro
 
 from boxwright.drawing import class_colour
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,13 @@ from pathlib import Path
 import numpy as np
 
 from boxwright import load
-from boxwright.answers import Boxes
+from boxwright.detections import Detections
 from boxwright.images import load_image
 from boxwright_pipelines.datasets.dataset import SPLITS, Dataset
 from boxwright_pipelines.datasets.store import load_dataset
-from boxwright_pipelines.evaluation.scoring import answer_samples, score
-from boxwright_pipelines.project import Project
-from boxwright_pipelines.scaffold import create_project
+from boxwright_pipelines.evaluation.scoring import predict_samples, score
+from boxwright_pipelines.project.paths import Project
+from boxwright_pipelines.project.scaffold import create_project
 
 SHOWN = ("map", "map50", "accuracy")
 
@@ -80,9 +80,11 @@ def train_peer(dataset: Dataset, folder: Path, args: argparse.Namespace) -> dict
             (folder / part / split).mkdir(parents=True)
         for index, sample in enumerate(dataset.split(split)):
             load_image(dataset.read(sample)).save(folder / f"images/{split}/{index}.png")
-            corners = sample.boxes.reshape(-1, 2, 2) / (sample.width, sample.height)
-            rows = np.column_stack([sample.labels, corners.mean(1), np.diff(corners, axis=1)[:, 0]])
-            np.savetxt(folder / f"labels/{split}/{index}.txt", rows[~sample.ignored], "%g")
+            corners = sample.objects.boxes.reshape(-1, 2, 2) / (sample.width, sample.height)
+            rows = np.column_stack(
+                [sample.objects.class_ids, corners.mean(1), np.diff(corners, axis=1)[:, 0]]
+            )
+            np.savetxt(folder / f"labels/{split}/{index}.txt", rows[~sample.objects.ignored], "%g")
     data = {"path": str(folder), "names": dataset.classes} | {s: f"images/{s}" for s in SPLITS}
     (folder / "data.yaml").write_text(json.dumps(data))
     # It downloads a font unless it finds one of this name. Nothing is drawn, so any will do.
@@ -99,16 +101,18 @@ def train_peer(dataset: Dataset, folder: Path, args: argparse.Namespace) -> dict
     result = json.loads((folder / "result.json").read_text())
     samples = dataset.split("test")
     tables = [np.float32(result["rows"][f"{i}.png"]).reshape(-1, 6) for i in range(len(samples))]
-    answers = [Boxes(table[:, :4], table[:, 4], table[:, 5].astype(np.int64)) for table in tables]
+    predictions = [
+        Detections(table[:, :4], table[:, 4], table[:, 5].astype(np.int64)) for table in tables
+    ]
     return {
         "seconds": result["seconds"],
-        **score("detect", dataset.classes, samples, answers).summary,
+        **score("detect", dataset.classes, samples, predictions).summary,
     }
 
 
 def show(name: str, row: dict[str, float], note: str = "") -> None:
-    figures = ", ".join(f"{key} {row[key]:.3f}" for key in SHOWN if key in row)
-    print(f"| {name} | {row['seconds']:.0f} s | {figures} | {note} |", flush=True)
+    metrics = ", ".join(f"{key} {row[key]:.3f}" for key in SHOWN if key in row)
+    print(f"| {name} | {row['seconds']:.0f} s | {metrics} | {note} |", flush=True)
 
 
 def main() -> None:
@@ -133,9 +137,9 @@ def main() -> None:
             seconds, by_stage = repro(project)
             dataset = load_dataset(project.dataset)
             samples = dataset.split("test")
-            answers = answer_samples(load(project.model, "cpu"), dataset, samples)
-            figures = score(dataset.task, dataset.classes, samples, answers).summary
-            rows.append({"seconds": seconds, **figures})
+            predictions = predict_samples(load(project.model, "cpu"), dataset, samples)
+            metrics = score(dataset.task, dataset.classes, samples, predictions).summary
+            rows.append({"seconds": seconds, **metrics})
             show(settings[-1], rows[-1], ", ".join(f"{k} {v:.1f}" for k, v in by_stage.items()))
         if len(rows) > 1:
             shared = set.intersection(*map(set, rows))

@@ -24,14 +24,14 @@ import torch
 from torchvision.models import MobileNet_V3_Large_Weights
 from torchvision.models.detection import ssdlite320_mobilenet_v3_large
 
-from boxwright.answers import Boxes
+from boxwright.detections import Detections
 from boxwright_pipelines.augmentation.pictures import Augmenter
 from boxwright_pipelines.augmentation.recipe import Recipe
 from boxwright_pipelines.augmentation.shards import PackedSplit
+from boxwright_pipelines.config.params import Params, apply_settings, render_params
 from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.evaluation.scoring import score
-from boxwright_pipelines.params import Params, apply_settings, render_params
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.stages import augment, download, plan, train
 from boxwright_pipelines.training.batches import Batches
 from boxwright_pipelines.training.devices import Team, choose_device
@@ -106,22 +106,22 @@ def train_peer(project: Project, args: argparse.Namespace) -> Curve:
         seconds += time.perf_counter() - start  # its validation is not charged to it
         if (args.epochs - 1 - epoch) % 5 == 0:
             validation = PackedSplit(dataset, "val", project.shards)
-            answers = [
+            predictions = [
                 peer_answer(model.eval(), validation, i, team) for i in range(len(validation))
             ]
             curve.append(
-                (seconds, score("detect", dataset.classes, validation.samples, answers).headline)
+                (seconds, score("detect", dataset.classes, validation.samples, predictions).primary)
             )
     return curve
 
 
 @torch.no_grad()
-def peer_answer(model: torch.nn.Module, packed: PackedSplit, index: int, team: Team) -> Boxes:
+def peer_answer(model: torch.nn.Module, packed: PackedSplit, index: int, team: Team) -> Detections:
     image, sample = packed[index].image, packed.samples[index]
     pixels = torch.tensor(np.asarray(image)[None], device=team.device)
     found = {k: v.cpu().numpy() for k, v in model(to_images(pixels) / 255)[0].items()}
     scale = np.float32([sample.width / image.width, sample.height / image.height] * 2)
-    return Boxes(found["boxes"] * scale, found["scores"], found["labels"] - 1)
+    return Detections(found["boxes"] * scale, found["scores"], found["labels"] - 1)
 
 
 def main() -> None:

@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from boxwright_pipelines.commands.stage import Stage
+from boxwright_pipelines.config.params import Params, apply_settings, load_params, render_params
 from boxwright_pipelines.datasets.demo import write_demo
-from boxwright_pipelines.params import Params, apply_settings, load_params, render_params
-from boxwright_pipelines.project import Project
-from boxwright_pipelines.scaffold import create_project
+from boxwright_pipelines.project.paths import Project
+from boxwright_pipelines.project.scaffold import create_project
 
 BIN = Path(sys.executable).parent
 # Needs no download, and trains in a second or two.

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from boxwright_pipelines.datasets.demo import write_demo
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from tests.projects import QUICK, command
 
 ROOT = Path(__file__).parents[1]

@@ -38,7 +38,17 @@ class ModelInfo:
     thresholds: tuple[float, ...] = ()  # the least score to report, by class; detectors only
     max_detections: int = 0
     precision: Literal["float32", "float16", "int8"] = "float32"
-    resize: Literal["stretch"] = "stretch"
+    # stretch: to width x height. The others keep the aspect ratio, and the input takes any
+    # multiples of 32 up to width x height. scale: by `scale`. area: to the area that `scale`
+    # gives an image of `image_size`.
+    resize: Literal["stretch", "area", "scale"] = "stretch"
+    scale: float = 0.0  # input pixels to one of a training image of `image_size`; 0 if unknown
+    image_size: tuple[int, ...] = ()  # the median training image's width and height
+    aspect_range: tuple[float, ...] = ()  # the least and the greatest width over height in training
+    max_pixels: int = 0  # of the largest training image
+    max_object: float = 0.0  # the longer side of nearly every training object, in input pixels
+    value_range: tuple[float, ...] = ()  # black and white, for images deeper than 8 bits
+    reference: dict[str, Any] | None = None  # what `boxwright drift` compares with
     data_hash: str = ""
     code_hash: str = ""
     format_version: int = FORMAT_VERSION

@@ -9,12 +9,12 @@ from typing import cast
 import numpy as np
 import onnxruntime as ort
 
-from boxwright.answers import answer_or_raise
 from boxwright.devices import CudaUnusable, cpu_session, cuda_session, first_line
 from boxwright.errors import BoxwrightError
 from boxwright.images import ImageSource, Pixels
+from boxwright.inference import predict_or_raise
 from boxwright.metadata import INPUT_NAME, METADATA_KEY, OUTPUT_NAMES, ModelInfo
-from boxwright.predictions import Interpreter, Prediction
+from boxwright.results import Interpreter, Result
 
 DEVICES = ("auto", "cpu", "cuda")
 _HINT = (
@@ -62,7 +62,7 @@ class Predictor:
 
     def predict(
         self, images: ImageSource | Iterable[ImageSource], score: float | None = None
-    ) -> list[Prediction]:
+    ) -> list[Result]:
         """One prediction an image, in order; a single image gives a list of one.
 
         An image is a path, a file's bytes, a Pillow image, or a uint8 array of (height, width, 3)
@@ -73,7 +73,7 @@ class Predictor:
         single = isinstance(images, ImageSource) and not is_stack
         sources, names = tee(cast(Iterable[ImageSource], [images] if single else images))
         paths = (str(source) if isinstance(source, str | Path) else None for source in names)
-        return list(map(interpreter.interpret, paths, answer_or_raise(self, sources)))
+        return list(map(interpreter.interpret, paths, predict_or_raise(self, sources)))
 
 
 def read_model(path: str | Path) -> bytes:

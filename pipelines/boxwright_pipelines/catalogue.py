@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from boxwright.errors import BoxwrightError
 from boxwright.metadata import Task
-from boxwright_pipelines.training.settings import ModelName, ModelParams
+from boxwright_pipelines.config.model import ModelName, ModelParams
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from boxwright.batch.cluster import SharedModel, results_from_cluster
 from boxwright.batch.inputs import Input
 from boxwright.batch.work import Work
 from boxwright.errors import BoxwrightError
-from boxwright.predictions import Interpreter
 from boxwright.predictor import Predictor, model_digest
+from boxwright.results import Interpreter
 
 distributed = pytest.importorskip("distributed")
 pytest.importorskip("prefect_dask")

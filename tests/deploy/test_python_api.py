@@ -7,12 +7,13 @@ import onnx
 import pytest
 
 from boxwright import load
-from boxwright.answers import Answered, Boxes, answer_images
+from boxwright.detections import Detections
 from boxwright.errors import BoxwrightError
 from boxwright.images import ImageError
+from boxwright.inference import SizedPrediction, predict_images
 from boxwright.metadata import ModelInfo
 from boxwright.parallel import core_count
-from boxwright.predictions import Detected, Detection, Failed, Interpreter, from_json, to_json
+from boxwright.results import Detected, Detection, Failed, Interpreter, from_json, to_json
 from tests.deploy.onnx_models import picture, write_detector
 
 SCENE = picture((128, 96), red=(16, 24, 48, 72))
@@ -56,8 +57,8 @@ def test_an_image_that_fills_the_cap_is_marked(tmp_path):
 def test_a_few_rows_that_the_vote_sank_do_not_hide_the_cap(faint, capped):
     info = ModelInfo("detect", "ssd", ("a",), (1,), 32, 32, (0.5,), max_detections=100)
     scores = np.float32([0.8] * (100 - faint) + [0.3] * faint)
-    answer = Boxes(np.zeros((100, 4), np.float32), scores, np.zeros(100, np.int64))
-    assert Interpreter(info).interpret(None, Answered(answer, 32, 32)).capped == capped
+    prediction = Detections(np.zeros((100, 4), np.float32), scores, np.zeros(100, np.int64))
+    assert Interpreter(info).interpret(None, SizedPrediction(prediction, 32, 32)).capped == capped
 
 
 def test_a_classifier_gives_a_label_and_runners_up(classifier):
@@ -98,8 +99,10 @@ class Batching:
 
 def test_a_batching_model_is_run_from_the_callers_thread(detector):
     model = Batching(load(detector))
-    answers = answer_images(model, (picture(red=(x, 0, 64, 9)) for x in range(10)), batch_size=4)
-    assert [round(answer.boxes[0, 0]) for answer in answers] == list(range(10))
+    predictions = predict_images(
+        model, (picture(red=(x, 0, 64, 9)) for x in range(10)), batch_size=4
+    )
+    assert [round(prediction.boxes[0, 0]) for prediction in predictions] == list(range(10))
     assert model.calls == [(threading.current_thread(), size) for size in (4, 4, 2)]
 
 
@@ -107,8 +110,10 @@ def test_a_batching_model_is_run_from_the_callers_thread(detector):
 def test_answers_come_in_order_from_an_endless_source(detector, wrap):
     drawn = count()
     endless = (picture(red=(index % 50, 0, 64, 9)) for index in drawn)
-    answers = islice(answer_images(wrap(load(detector)), endless), 120)
-    assert [round(answer.boxes[0, 0]) for answer in answers] == [i % 50 for i in range(120)]
+    predictions = islice(predict_images(wrap(load(detector)), endless), 120)
+    assert [round(prediction.boxes[0, 0]) for prediction in predictions] == [
+        i % 50 for i in range(120)
+    ]
     assert next(drawn) < 120 + 50 + 12 * core_count()
 
 

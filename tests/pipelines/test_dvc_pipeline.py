@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import boxwright_pipelines
-from boxwright_pipelines import code_hash
+from boxwright_pipelines.project import code_hash
 from tests.projects import boxwright, command, dvc, make_project, set_params, stages_run
 
 ALL = ["download", "augment", "train", "evaluate", "export", "report"]

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.params import Params, apply_settings, load_params, render_params
+from boxwright_pipelines.config.params import Params, apply_settings, load_params, render_params
 
 ROOT = Path(__file__).parents[2]
 

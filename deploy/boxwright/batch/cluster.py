@@ -14,9 +14,9 @@ from boxwright.batch.work import Result, Work
 from boxwright.devices import first_line
 from boxwright.errors import BoxwrightError
 from boxwright.parallel import batched
-from boxwright.predictions import Failed
 from boxwright.predictor import Predictor, model_digest, read_model
 from boxwright.progress import say
+from boxwright.results import Failed
 
 # Enough that scheduling costs little, and few enough that a lost worker loses little.
 IMAGES_A_TASK = 64

@@ -10,7 +10,7 @@ from boxwright.batch.image_ids import ImageId
 from boxwright.batch.inputs import RESERVED_NAME
 from boxwright.batch.work import Result
 from boxwright.metadata import ModelInfo
-from boxwright.predictions import RUNNERS_UP, Classified, Detected, Failed, Record
+from boxwright.results import RUNNERS_UP, Classified, Detected, Failed, Record
 
 _CSV_COLUMNS = {
     "detect": ["x1", "y1", "x2", "y2"],

@@ -20,9 +20,9 @@ from boxwright.batch.request import Request
 from boxwright.batch.work import Result, Work
 from boxwright.errors import BoxwrightError
 from boxwright.parallel import core_count
-from boxwright.predictions import Failed, Interpreter
 from boxwright.predictor import Predictor, model_digest, read_model
 from boxwright.progress import counted, say, track
+from boxwright.results import Failed, Interpreter
 
 _FAILURES_SHOWN = 10
 

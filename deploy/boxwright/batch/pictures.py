@@ -11,7 +11,7 @@ from boxwright.batch.inputs import Input, Inputs
 from boxwright.drawing import class_colour, draw_boxes
 from boxwright.errors import BoxwrightError
 from boxwright.images import load_image
-from boxwright.predictions import Classified, Detection, Prediction
+from boxwright.results import Classified, Detection, Result
 
 # Each picture carries this JPEG comment, so that a later run can tell it from a user's photo.
 _MARK = b"Drawn by Boxwright"
@@ -50,9 +50,7 @@ class Pictures:
                 )
         self.folder.mkdir(parents=True, exist_ok=True)
 
-    def draw(
-        self, item: Input, source: str, prediction: Prediction, classes: tuple[str, ...]
-    ) -> None:
+    def draw(self, item: Input, source: str, prediction: Result, classes: tuple[str, ...]) -> None:
         """Draw `prediction` on the image at `source`, and save it under the input's name."""
         image = load_image(source)
         long_side = max(image.size)
@@ -71,7 +69,7 @@ class Pictures:
             picture.save(scratch, "JPEG", quality=90, subsampling=0, comment=_MARK)
 
 
-def _marks(prediction: Prediction) -> tuple[Detection, ...]:
+def _marks(prediction: Result) -> tuple[Detection, ...]:
     if isinstance(prediction, Classified):
         whole_image = (0, 0, prediction.width, prediction.height)
         return (Detection(prediction.label, prediction.score, whole_image),)

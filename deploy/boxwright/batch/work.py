@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import tee
 from typing import Literal
 
-from boxwright.answers import try_images
 from boxwright.batch.inputs import Input
 from boxwright.batch.pictures import Pictures
 from boxwright.images import ImageError
+from boxwright.inference import try_images
 from boxwright.parallel import map_in_threads
-from boxwright.predictions import Detected, Failed, Interpreter, Record, from_json, to_json
 from boxwright.predictor import Predictor
+from boxwright.results import Detected, Failed, Interpreter, Record, from_json, to_json
 
 Status = Literal["done", "capped", "failed"]
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from PIL import Image
 
-from boxwright_pipelines.augmentation.settings import AugmentParams
+from boxwright_pipelines.config.augment import AugmentParams
 
 _TO_GREY = np.tile([0.299, 0.587, 0.114], (3, 1))
 # The cross product with the unit vector along the grey axis, about which hues turn.

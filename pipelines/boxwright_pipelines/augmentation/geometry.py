@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from boxwright_pipelines.augmentation.settings import AugmentParams
+from boxwright_pipelines.config.augment import AugmentParams
 
 CROP_ZOOM = 2.0
 CROP_TRIES = 10

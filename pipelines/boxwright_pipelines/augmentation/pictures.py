@@ -13,8 +13,8 @@ from PIL import Image
 from boxwright.metadata import Task
 from boxwright_pipelines.augmentation.colour import jitter_colour
 from boxwright_pipelines.augmentation.geometry import Picture, Vector, choose_view, flip, paste_view
-from boxwright_pipelines.augmentation.settings import AugmentParams
-from boxwright_pipelines.section import unless_auto
+from boxwright_pipelines.config.augment import AugmentParams
+from boxwright_pipelines.config.section import unless_auto
 
 MOSAIC = 0.5
 MOVES = ("scale", "stretch", "shift")

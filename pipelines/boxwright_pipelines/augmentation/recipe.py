@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from boxwright_pipelines.augmentation.settings import AugmentParams
 from boxwright_pipelines.catalogue import MODELS, ModelKind, choose_model
+from boxwright_pipelines.config.augment import AugmentParams
+from boxwright_pipelines.config.model import ModelName, ModelParams
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
-from boxwright_pipelines.training.settings import ModelName, ModelParams
 
 CELL = 32  # the coarsest stride; sides are multiples of it
 LARGEST_AUTO_SIDE = 640
@@ -76,7 +76,9 @@ def choose_recipe(dataset: Dataset, params: ModelParams, policy: AugmentParams) 
         strides=(4, 8, 16, 32) if small * math.sqrt(math.prod(size)) < TINY_PIXELS else (8, 16, 32),
         # The anchors that answer for a box lie near its middle, so 0.7 of its side is ample.
         steps=max(LEAST_STEPS, math.ceil(0.7 * (shares * size).max() / CELL) + 1),
-        most_objects=max(len(sample.labels) for sample in samples + dataset.split("val")),
+        most_objects=max(
+            len(sample.objects.class_ids) for sample in samples + dataset.split("val")
+        ),
         close_ups=close_ups,
         policy=policy,
         data_hash=dataset.digest,
@@ -120,8 +122,13 @@ def _in_cells(sides: NDArray[np.float64]) -> tuple[int, int]:
 
 def _box_shares(samples: list[Sample]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Each object's width and height as shares of its image's, and its class."""
-    shares = [(s.boxes[:, 2:] - s.boxes[:, :2])[~s.ignored] / (s.width, s.height) for s in samples]
-    return np.concatenate(shares), np.concatenate([s.labels[~s.ignored] for s in samples])
+    shares = [
+        (s.objects.boxes[:, 2:] - s.objects.boxes[:, :2])[~s.objects.ignored] / (s.width, s.height)
+        for s in samples
+    ]
+    return np.concatenate(shares), np.concatenate(
+        [s.objects.class_ids[~s.objects.ignored] for s in samples]
+    )
 
 
 def _small(sides: NDArray[np.float64], labels: NDArray[np.int64]) -> float:

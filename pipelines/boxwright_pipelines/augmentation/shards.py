@@ -63,7 +63,9 @@ class PackedSplit(Sequence[Picture]):
             shard.seek(offset)
             image = Image.open(io.BytesIO(shard.read(length)))
         scale = np.array([image.width / sample.width, image.height / sample.height] * 2, np.float32)
-        return Picture(image, sample.boxes * scale, sample.labels, sample.ignored)
+        return Picture(
+            image, sample.objects.boxes * scale, sample.objects.class_ids, sample.objects.ignored
+        )
 
 
 def _shard(folder: Path, split: Split, index: int) -> Path:

@@ -39,7 +39,7 @@ def anchors(
     from boxwright.atomic import write_atomically
     from boxwright.errors import BoxwrightError
     from boxwright.images import ImageError, load_image
-    from boxwright_pipelines.anchor_pictures import Scale, draw_point, draw_scale
+    from boxwright_pipelines.commands.anchor_drawing import Scale, draw_point, draw_scale
 
     scales = [Scale.parse(text) for text in scale or ("4x4:0.15", "2x2:0.4", "1x1:0.8")]
     ratios = ratio or [1, 2, 0.5]

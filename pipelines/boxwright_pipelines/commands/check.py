@@ -20,10 +20,10 @@ def check(
 
     from boxwright.atomic import write_atomically
     from boxwright.errors import BoxwrightError
+    from boxwright_pipelines.config.params import source_params
+    from boxwright_pipelines.datasets.checks.summary import describe
     from boxwright_pipelines.datasets.coco_export import require_replaceable, to_coco
     from boxwright_pipelines.datasets.loading import read_source
-    from boxwright_pipelines.datasets.summary import describe
-    from boxwright_pipelines.params import source_params
 
     data = source_params(source, settings or ())
     if coco:

@@ -35,9 +35,9 @@ def evaluate(
     import json
 
     from boxwright import load
+    from boxwright_pipelines.config.params import source_params
     from boxwright_pipelines.datasets.loading import read_source
     from boxwright_pipelines.evaluation.standalone import evaluate_source
-    from boxwright_pipelines.params import source_params
 
     data = source_params(source, settings or ())
     predictor = load(model, device.value)

@@ -21,7 +21,7 @@ def init(
     import shlex
 
     from boxwright.progress import say
-    from boxwright_pipelines.scaffold import create_project
+    from boxwright_pipelines.project.scaffold import create_project
 
     create_project(directory, data, settings or [])
     say(f"Made a project in {directory}. Next: cd {shlex.quote(str(directory))} && dvc repro")

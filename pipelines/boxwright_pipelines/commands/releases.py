@@ -16,7 +16,7 @@ def releases(
 ) -> None:
     """List the releases, those that other machines pushed to the DVC remote included."""
     from boxwright.errors import BoxwrightError
-    from boxwright_pipelines.project import Project
+    from boxwright_pipelines.project.paths import Project
     from boxwright_pipelines.releases import manual
 
     project = Project.find()
@@ -35,7 +35,7 @@ def rollback(
     ] = None,
 ) -> None:
     """Put an earlier release live. Later runs do not release the replaced model again."""
-    from boxwright_pipelines.project import Project
+    from boxwright_pipelines.project.paths import Project
     from boxwright_pipelines.releases import manual
 
     manual.roll_back(Project.find(), number)

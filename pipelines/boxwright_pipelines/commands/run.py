@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from boxwright_pipelines.project import Project
+    from boxwright_pipelines.project.paths import Project
 
 
 def run(
@@ -73,8 +73,8 @@ def schedule(
 def _prepare() -> "Project":
     """Report a mistake in params.yaml now, and not after Prefect's slow start."""
     from boxwright.errors import BoxwrightError
-    from boxwright_pipelines.params import load_params
-    from boxwright_pipelines.project import Project
+    from boxwright_pipelines.config.params import load_params
+    from boxwright_pipelines.project.paths import Project
 
     if os.name != "posix":
         raise BoxwrightError("This command needs Linux or macOS. On Windows, run it in WSL.")

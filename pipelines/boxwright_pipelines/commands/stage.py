@@ -27,7 +27,7 @@ def stage(name: Annotated[Stage, typer.Argument(help="The stage.")]) -> None:
 
     from boxwright.errors import TransientError
     from boxwright_pipelines.lifetime import end_with_parent, lasting_imports
-    from boxwright_pipelines.project import Project
+    from boxwright_pipelines.project.paths import Project
 
     project = Project.find()
     os.chdir(project.root)

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from boxwright.errors import BoxwrightError
+from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.datasets.dataset import DECIMALS, Dataset
-from boxwright_pipelines.datasets.settings import DataParams
-from boxwright_pipelines.datasets.sources import local_path
+from boxwright_pipelines.datasets.sources.fetch import local_path
 
 
 def to_coco(dataset: Dataset) -> dict[str, Any]:
@@ -23,7 +23,12 @@ def to_coco(dataset: Dataset) -> dict[str, Any]:
                 "split": sample.split,
             }
         )
-        rows = zip(sample.boxes.tolist(), sample.labels, sample.ignored, strict=True)
+        rows = zip(
+            sample.objects.boxes.tolist(),
+            sample.objects.class_ids,
+            sample.objects.ignored,
+            strict=True,
+        )
         for (x1, y1, x2, y2), label, ignored in rows:
             bbox = [round(value, DECIMALS) for value in (x1, y1, x2 - x1, y2 - y1)]
             annotations.append(

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
+from boxwright.detections import Detections
 from boxwright.metadata import Task
 
 Split = Literal["train", "val", "test"]
@@ -23,9 +21,13 @@ class Sample:
     width: int  # as a viewer shows it
     height: int
     split: Split
-    boxes: NDArray[np.float32]  # (n, 4): x1, y1, x2, y2 in pixels
-    labels: NDArray[np.int64]  # (n,): indices into the dataset's classes
-    ignored: NDArray[np.bool_]  # (n,): crowd or difficult, so neither object nor background
+    objects: Detections
+    pixel_digest: str = ""  # of the decoded pixels, in hex; empty in a dataset of format 1
+
+    @property
+    def digests(self) -> set[str]:
+        """What a checkpoint remembers of an image that it was trained on."""
+        return {self.digest, self.pixel_digest} - {""}
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Dataset:
     unfilled: tuple[Split, ...] = ()  # splits that were to be made, but drew no object
     withheld: frozenset[str] = frozenset()  # training images that are also held out, by name
     own_splits: bool = False  # whether the source itself holds images out
+    unlabelled: tuple[Sample, ...] = ()  # for a teacher to label; none is like a held-out image
+    value_range: tuple[float, float] | None = None  # black and white, of images deeper than 8 bits
 
     def split(self, name: Split) -> list[Sample]:
         """A split's samples. Where only one split is held out, it serves as both val and test."""
@@ -70,7 +74,8 @@ class Dataset:
         empty = [
             split
             for split in SPLITS
-            if split in self.unfilled or all(sample.ignored.all() for sample in self.split(split))
+            if split in self.unfilled
+            or all(sample.objects.ignored.all() for sample in self.split(split))
         ]
         if not empty:
             return None

@@ -7,20 +7,19 @@ from functools import partial
 from pathlib import Path
 from posixpath import dirname
 
-import numpy as np
-
+from boxwright.detections import Detections
 from boxwright.errors import BoxwrightError
+from boxwright_pipelines.config.data import DataParams
+from boxwright_pipelines.datasets.checks.inspection import ImageFacts, inspect_images
+from boxwright_pipelines.datasets.checks.problems import Fault
+from boxwright_pipelines.datasets.checks.repair import list_classes, merge_spellings, repair_boxes
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
-from boxwright_pipelines.datasets.folder import Folder
-from boxwright_pipelines.datasets.inspection import ImageFacts, inspect_images
-from boxwright_pipelines.datasets.labels import Entry, Labels
-from boxwright_pipelines.datasets.listing import known_hashes
-from boxwright_pipelines.datasets.problems import Fault
-from boxwright_pipelines.datasets.recognition import name_files, read_labels, reconcile
-from boxwright_pipelines.datasets.repair import list_classes, merge_spellings, repair_boxes
-from boxwright_pipelines.datasets.settings import DataParams
-from boxwright_pipelines.datasets.sources import fetch
-from boxwright_pipelines.datasets.split_names import split_in
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import Entry, Labels
+from boxwright_pipelines.datasets.formats.recognition import name_files, read_labels, reconcile
+from boxwright_pipelines.datasets.formats.split_names import split_in
+from boxwright_pipelines.datasets.sources.fetch import fetch
+from boxwright_pipelines.datasets.sources.listing import known_hashes
 from boxwright_pipelines.datasets.splits import (
     assign_splits,
     find_leaks,
@@ -60,7 +59,7 @@ def read_source(params: DataParams, state: Path | None = None) -> Dataset:
     report_missing_classes(labels.entries, findings)
     classes = list_classes(labels.entries, labels)
     samples = _samples(labels.entries, images, list(classes))
-    filled = {sample.split for sample in samples if not sample.ignored.all()}
+    filled = {sample.split for sample in samples if not sample.objects.ignored.all()}
     return Dataset(
         task=labels.task,
         format=format_name,
@@ -117,9 +116,11 @@ def _samples(
             entry.image,
             *images[entry.image],
             split=entry.split or "train",
-            boxes=np.array([box[1:5] for box in entry.boxes], np.float32).reshape(-1, 4),
-            labels=np.array([index[box.label] for box in entry.boxes], np.int64),
-            ignored=np.array([box.ignored for box in entry.boxes], np.bool_),
+            objects=Detections(
+                [box[1:5] for box in entry.boxes],
+                class_ids=[index[box.label] for box in entry.boxes],
+                ignored=[box.ignored for box in entry.boxes],
+            ),
         )
         for entry in entries
     )
@@ -130,9 +131,9 @@ def _digest(classes: Sequence[str], samples: Sequence[Sample]) -> str:
     parts = sorted(
         hashlib.sha256(
             f"{s.digest} {s.split} ".encode()
-            + s.boxes.tobytes()
-            + s.labels.tobytes()
-            + s.ignored.tobytes()
+            + s.objects.boxes.tobytes()
+            + s.objects.class_ids.tobytes()
+            + s.objects.ignored.tobytes()
         ).digest()
         for s in samples
     )

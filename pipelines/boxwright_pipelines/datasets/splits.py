@@ -11,11 +11,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from boxwright.errors import BoxwrightError
+from boxwright_pipelines.config.data import DataParams
+from boxwright_pipelines.datasets.checks.inspection import ImageFacts
+from boxwright_pipelines.datasets.checks.problems import Fault, Findings
 from boxwright_pipelines.datasets.dataset import SPLITS, Split
-from boxwright_pipelines.datasets.inspection import ImageFacts
-from boxwright_pipelines.datasets.labels import Entry, Labels, most_held_out
-from boxwright_pipelines.datasets.problems import Fault, Findings
-from boxwright_pipelines.datasets.settings import DataParams
+from boxwright_pipelines.datasets.formats.labels import Entry, Labels, most_held_out
 
 
 def assign_splits(

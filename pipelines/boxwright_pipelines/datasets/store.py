@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from boxwright.atomic import write_atomically
+from boxwright.detections import Detections
 from boxwright.errors import BoxwrightError, require_known_format
 from boxwright.progress import progress
 from boxwright_pipelines.datasets.dataset import DECIMALS, Dataset, Problem, Sample
@@ -105,17 +106,19 @@ def _pack(dataset: Dataset, samples: Sequence[Sample], folder: Path) -> list[Pla
 
 
 def _columns(samples: Sequence[Sample], places: Sequence[Place]) -> dict[str, Any]:
-    boxes = np.concatenate([sample.boxes for sample in samples]).astype(np.float64)
+    boxes = np.concatenate([sample.objects.boxes for sample in samples]).astype(np.float64)
     return {
         **{
             field: [getattr(sample, field) for sample in samples]
             for field in ("name", "digest", "width", "height", "split")
         },
         "place": places,
-        "count": [len(sample.boxes) for sample in samples],
+        "count": [len(sample.objects.boxes) for sample in samples],
         "boxes": boxes.round(DECIMALS).ravel().tolist(),
-        "labels": np.concatenate([sample.labels for sample in samples]).tolist(),
-        "ignored": np.concatenate([sample.ignored for sample in samples]).astype(int).tolist(),
+        "labels": np.concatenate([sample.objects.class_ids for sample in samples]).tolist(),
+        "ignored": np.concatenate([sample.objects.ignored for sample in samples])
+        .astype(int)
+        .tolist(),
     }
 
 
@@ -127,7 +130,8 @@ def _samples(columns: dict[str, Any]) -> Iterator[Sample]:
     fields = (columns[field] for field in ("name", "digest", "width", "height", "split", "count"))
     for name, digest, width, height, split, count in zip(*fields, strict=True):
         own = slice(start, start + count)
-        yield Sample(name, digest, width, height, split, boxes[own], labels[own], ignored[own])
+        objects = Detections(boxes[own], None, labels[own], ignored[own])
+        yield Sample(name, digest, width, height, split, objects)
         start += count
 
 

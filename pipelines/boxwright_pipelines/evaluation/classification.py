@@ -5,27 +5,29 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from boxwright.answers import Probabilities
+from boxwright.inference import Probabilities
 from boxwright_pipelines.datasets.dataset import Sample
-from boxwright_pipelines.evaluation.figures import ClassFigures, Figures
+from boxwright_pipelines.evaluation.metrics import ClassMetrics, Metrics
 from boxwright_pipelines.evaluation.outcomes import Outcome, Ranking
 
-FIGURE_NAMES = ("accuracy", "balanced_accuracy", "macro_f1", "worst_recall")
+METRIC_NAMES = ("accuracy", "balanced_accuracy", "macro_f1", "worst_recall")
 
 
-def translate(answer: Probabilities, places: NDArray[np.int64], class_count: int) -> Probabilities:
+def translate(
+    prediction: Probabilities, places: NDArray[np.int64], class_count: int
+) -> Probabilities:
     """The best of the classes that the data lacks goes last, so that choosing it stays wrong."""
     values = np.zeros(max(class_count, places.max() + 1), np.float32)
-    np.maximum.at(values, places, answer.values)
+    np.maximum.at(values, places, prediction.values)
     return Probabilities(values)
 
 
-def figures(
-    classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Probabilities]
-) -> Figures:
+def metrics(
+    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Probabilities]
+) -> Metrics:
     if not samples:
-        return Figures("accuracy", {}, {})
-    truth, chosen = _labels(samples, answers)
+        return Metrics("accuracy", {}, {})
+    truth, chosen = _labels(samples, predictions)
     counts = np.bincount(truth, minlength=len(classes))
     present = np.flatnonzero(counts)
     right = np.bincount(truth[truth == chosen], minlength=len(classes))[present]
@@ -38,10 +40,10 @@ def figures(
         "worst_recall": float(recall.min()),
     }
     by_class = {
-        classes[c]: ClassFigures(float(value), int(counts[c]))
+        classes[c]: ClassMetrics(float(value), int(counts[c]))
         for c, value in zip(present.tolist(), recall, strict=True)
     }
-    return Figures("accuracy", summary, by_class)
+    return Metrics("accuracy", summary, by_class)
 
 
 def caveats(classes: Sequence[str], samples: Sequence[Sample]) -> list[str]:
@@ -49,11 +51,11 @@ def caveats(classes: Sequence[str], samples: Sequence[Sample]) -> list[str]:
 
 
 def rankings(
-    classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Probabilities]
+    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Probabilities]
 ) -> list[Ranking]:
     """Each class against all the others."""
-    truth, _ = _labels(samples, answers)
-    scores = np.stack([answer.values for answer in answers], axis=1)
+    truth, _ = _labels(samples, predictions)
+    scores = np.stack([prediction.values for prediction in predictions], axis=1)
     ranked = []
     for c in range(len(classes)):
         order = np.argsort(-scores[c], kind="stable")
@@ -62,7 +64,7 @@ def rankings(
 
 
 def thresholds(
-    classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Probabilities]
+    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Probabilities]
 ) -> tuple[float, ...]:
     return ()
 
@@ -70,28 +72,28 @@ def thresholds(
 def outcomes(
     classes: Sequence[str],
     samples: Sequence[Sample],
-    answers: Sequence[Probabilities],
+    predictions: Sequence[Probabilities],
     thresholds: Sequence[float | None],
 ) -> list[list[Outcome]]:
-    truth, chosen = _labels(samples, answers)
+    truth, chosen = _labels(samples, predictions)
     return [
-        [Outcome(int(actual), int(c) if c < len(classes) else None, float(answer.values[c]))]
-        for actual, c, answer in zip(truth, chosen, answers, strict=True)
+        [Outcome(int(actual), int(c) if c < len(classes) else None, float(prediction.values[c]))]
+        for actual, c, prediction in zip(truth, chosen, predictions, strict=True)
     ]
 
 
 def resampler(
-    classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Probabilities]
+    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Probabilities]
 ) -> Callable[[NDArray[np.float32]], NDArray[np.floating]]:
-    truth, chosen = _labels(samples, answers)
+    truth, chosen = _labels(samples, predictions)
     return lambda weights: weights[:, truth == chosen].sum(axis=1) / weights.sum(axis=1)
 
 
 def _labels(
-    samples: Sequence[Sample], answers: Sequence[Probabilities]
+    samples: Sequence[Sample], predictions: Sequence[Probabilities]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Each image's label, and the model's choice."""
     return (
-        np.array([sample.labels[0] for sample in samples], np.int64),
-        np.array([answer.values.argmax() for answer in answers], np.int64),
+        np.array([sample.objects.class_ids[0] for sample in samples], np.int64),
+        np.array([prediction.values.argmax() for prediction in predictions], np.int64),
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from boxwright.answers import Answer
+from boxwright.inference import Prediction
 from boxwright.metadata import Task
 from boxwright_pipelines.datasets.dataset import Sample
 from boxwright_pipelines.evaluation.scoring import SCORERS
@@ -22,31 +22,31 @@ def difference_interval(
     task: Task,
     classes: Sequence[str],
     samples: Sequence[Sample],
-    answers_a: Sequence[Answer],
-    answers_b: Sequence[Answer],
+    predictions_a: Sequence[Prediction],
+    predictions_b: Sequence[Prediction],
 ) -> tuple[float, float]:
     """A 95% interval for the headline figure of a minus that of b, on at least one sample.
 
     Both models are scored on the same resamples, so images that are hard for both cancel out.
     """
     return _interval(
-        _resampled(task, classes, samples, answers_a)
-        - _resampled(task, classes, samples, answers_b)
+        _resampled(task, classes, samples, predictions_a)
+        - _resampled(task, classes, samples, predictions_b)
     )
 
 
-def headline_interval(
-    task: Task, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Answer]
+def primary_interval(
+    task: Task, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Prediction]
 ) -> tuple[float, float]:
     """A 95% interval for one model's headline figure, on at least one sample."""
-    return _interval(_resampled(task, classes, samples, answers))
+    return _interval(_resampled(task, classes, samples, predictions))
 
 
 def _resampled(
-    task: Task, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Answer]
+    task: Task, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Prediction]
 ) -> NDArray[np.floating]:
     """The headline of each resample. The resamples depend only on the number of images."""
-    headlines = SCORERS[task].resampler(classes, samples, answers)
+    headlines = SCORERS[task].resampler(classes, samples, predictions)
     random, size = np.random.default_rng(SEED), len(samples)
     resamples = min(max(DRAW_BUDGET // size, MIN_RESAMPLES), MAX_RESAMPLES)
     weights = random.multinomial(size, np.full(size, 1 / size), resamples).astype(np.float32)

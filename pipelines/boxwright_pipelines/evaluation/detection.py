@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from boxwright.answers import Boxes
+from boxwright.detections import Detections
 from boxwright_pipelines.datasets.dataset import Sample
 from boxwright_pipelines.evaluation import coco
 from boxwright_pipelines.evaluation.outcomes import RECALL_STEPS, Outcome, Ranking
@@ -14,19 +14,19 @@ from boxwright_pipelines.evaluation.thresholds import choose_thresholds
 FOUND_IOU = 0.5  # for thresholds, curves and mistakes
 BESIDE_IOU = 0.2  # neighbours in a crowded image seldom overlap more
 
-FIGURE_NAMES = coco.FIGURE_NAMES
-figures = coco.coco_figures
+METRIC_NAMES = coco.METRIC_NAMES
+metrics = coco.coco_metrics
 
 
-def translate(answer: Boxes, places: NDArray[np.int64], class_count: int) -> Boxes:
+def translate(prediction: Detections, places: NDArray[np.int64], class_count: int) -> Detections:
     """Drop what the data has no class for: nobody was asked to label those objects."""
-    labels = places[answer.labels]
-    return coco.select(Boxes(answer.boxes, answer.scores, labels), labels < class_count)
+    labels = places[prediction.class_ids]
+    return Detections(prediction.boxes, prediction.scores, labels)[labels < class_count]
 
 
 def caveats(classes: Sequence[str], samples: Sequence[Sample]) -> list[str]:
     sentences = []
-    if ignored := sum(int(sample.ignored.sum()) for sample in samples):
+    if ignored := sum(int(sample.objects.ignored.sum()) for sample in samples):
         sentences.append(
             f"Crowd and difficult boxes ({ignored:,}) count as neither objects nor background."
         )
@@ -41,9 +41,9 @@ def caveats(classes: Sequence[str], samples: Sequence[Sample]) -> list[str]:
 
 
 def rankings(
-    classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Boxes]
+    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Detections]
 ) -> list[Ranking]:
-    matches = coco.match(len(classes), samples, answers, [FOUND_IOU])
+    matches = coco.match(len(classes), samples, predictions, [FOUND_IOU])
     ranked = []
     for c, count in enumerate(coco.object_counts(len(classes), samples).sum(axis=0)):
         order = matches.ranked(c)
@@ -53,44 +53,54 @@ def rankings(
 
 
 def thresholds(
-    classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Boxes]
+    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Detections]
 ) -> tuple[float, ...]:
-    return choose_thresholds(rankings(classes, samples, answers))
+    return choose_thresholds(rankings(classes, samples, predictions))
 
 
 def outcomes(
     classes: Sequence[str],
     samples: Sequence[Sample],
-    answers: Sequence[Boxes],
+    predictions: Sequence[Detections],
     thresholds: Sequence[float | None],
 ) -> list[list[Outcome]]:
     least = np.array([threshold or 0 for threshold in thresholds], np.float32)
-    reported = [coco.select(answer, answer.scores >= least[answer.labels]) for answer in answers]
+    reported = [
+        prediction[prediction.scores >= least[prediction.class_ids]] for prediction in predictions
+    ]
     matches = coco.match(len(classes), samples, reported, [FOUND_IOU])
-    ends = np.cumsum([len(answer.labels) for answer in reported])[:-1]
+    ends = np.cumsum([len(prediction.class_ids) for prediction in reported])[:-1]
     found, ignored = np.split(matches.found[0], ends), np.split(matches.ignored[0], ends)
     return [
-        list(_image_outcomes(sample, coco.select(answer, ~skip), objects[~skip]))
-        for sample, answer, objects, skip in zip(samples, reported, found, ignored, strict=True)
+        list(_image_outcomes(sample, prediction[~skip], objects[~skip]))
+        for sample, prediction, objects, skip in zip(samples, reported, found, ignored, strict=True)
     ]
 
 
-def _image_outcomes(sample: Sample, answer: Boxes, found: NDArray[np.int32]) -> Iterator[Outcome]:
+def _image_outcomes(
+    sample: Sample, prediction: Detections, found: NDArray[np.int32]
+) -> Iterator[Outcome]:
     """A wrong detection on an object that nothing else found is one mistake, not two."""
-    unfound = ~sample.ignored
+    unfound = ~sample.objects.ignored
     unfound[found[found >= 0]] = False
-    for i, iou in enumerate(coco.overlaps(answer, sample)):
-        label, score, box = int(answer.labels[i]), float(answer.scores[i]), _box(answer.boxes[i])
+    for i, iou in enumerate(coco.overlaps(prediction, sample)):
+        label, score, box = (
+            int(prediction.class_ids[i]),
+            float(prediction.scores[i]),
+            _box(prediction.boxes[i]),
+        )
         if found[i] >= 0:
             yield Outcome(label, label, score, box)
         elif (iou[unfound] >= FOUND_IOU).any():
             nearest = np.argmax(iou * unfound)
             unfound[nearest] = False
-            yield Outcome(int(sample.labels[nearest]), label, score, box)
+            yield Outcome(int(sample.objects.class_ids[nearest]), label, score, box)
         else:
             yield Outcome(None, label, score, box, beside_label=bool((iou >= BESIDE_IOU).any()))
     for missed in np.flatnonzero(unfound):
-        yield Outcome(int(sample.labels[missed]), None, box=_box(sample.boxes[missed]))
+        yield Outcome(
+            int(sample.objects.class_ids[missed]), None, box=_box(sample.objects.boxes[missed])
+        )
 
 
 def _box(corners: NDArray[np.float32]) -> tuple[float, ...]:
@@ -98,10 +108,10 @@ def _box(corners: NDArray[np.float32]) -> tuple[float, ...]:
 
 
 def resampler(
-    classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Boxes]
+    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Detections]
 ) -> Callable[[NDArray[np.float32]], NDArray[np.floating]]:
     """Matching is done once: a resample changes only how many times each image counts."""
-    capped = [coco.within_cap(answer) for answer in answers]
+    capped = [coco.within_cap(prediction) for prediction in predictions]
     matches = coco.match(len(classes), samples, capped, coco.IOU_THRESHOLDS)
     counts = coco.object_counts(len(classes), samples).astype(np.float32)
     by_class = {}

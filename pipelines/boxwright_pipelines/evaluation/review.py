@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from boxwright.answers import Answer
+from boxwright.inference import Prediction
 from boxwright.metadata import Task
 from boxwright_pipelines.datasets.dataset import Sample
 from boxwright_pipelines.evaluation.outcomes import Outcome
@@ -29,7 +29,7 @@ class ClassReview:
 
     name: str
     count: int
-    headline: float | None
+    primary: float | None
     precision: float | None
     recall: float | None
     threshold: float | None
@@ -56,7 +56,7 @@ class Example:
 @dataclass(frozen=True)
 class Review:
     images: int
-    headline_name: str
+    primary_name: str
     summary: dict[str, float]
     classes: tuple[ClassReview, ...]
     confusion: tuple[Confusion, ...]  # the cells that are not empty
@@ -68,7 +68,7 @@ class Review:
     @property
     def weakest_first(self) -> list[ClassReview]:
         """The classes that have a figure."""
-        return sorted((c for c in self.classes if c.count), key=lambda c: c.headline or 0.0)
+        return sorted((c for c in self.classes if c.count), key=lambda c: c.primary or 0.0)
 
     @property
     def mean_curve(self) -> list[float]:
@@ -80,22 +80,22 @@ def review(
     task: Task,
     classes: Sequence[str],
     samples: Sequence[Sample],
-    answers: Sequence[Answer],
+    predictions: Sequence[Prediction],
     thresholds: Sequence[float | None],
 ) -> Review:
     """Review one answer a sample, of at least one. `thresholds` go by class, or are empty."""
     scorer = SCORERS[task]
-    figures = scorer.figures(classes, samples, answers)
-    by_image = _mark_suspects(scorer.outcomes(classes, samples, answers, thresholds))
+    metrics = scorer.metrics(classes, samples, predictions)
+    by_image = _mark_suspects(scorer.outcomes(classes, samples, predictions, thresholds))
     everything = [outcome for outcomes in by_image for outcome in outcomes]
     cells = Counter((outcome.actual, outcome.predicted) for outcome in everything)
     claims = Counter(outcome.predicted for outcome in everything)
-    rankings = scorer.rankings(classes, samples, answers)
+    rankings = scorer.rankings(classes, samples, predictions)
     by_class = tuple(
         ClassReview(
             name,
             ranking.count,
-            headline=round(figures.by_class[name].headline, DIGITS) if ranking.count else None,
+            primary=round(metrics.by_class[name].primary, DIGITS) if ranking.count else None,
             precision=_share(cells[c, c], claims[c]),
             recall=_share(cells[c, c], ranking.count),
             threshold=thresholds[c] if thresholds else None,
@@ -106,8 +106,8 @@ def review(
     worst, more_suspects = _examples(samples, by_image)
     return Review(
         len(samples),
-        figures.headline_name,
-        rounded(figures.summary),
+        metrics.primary_name,
+        rounded(metrics.summary),
         by_class,
         tuple(Confusion(*cell, count) for cell, count in cells.most_common()),
         worst,

@@ -6,13 +6,13 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from boxwright.answers import Answer, Model, answer_images
 from boxwright.errors import BoxwrightError
+from boxwright.inference import Model, Prediction, predict_images
 from boxwright.metadata import ModelInfo, Task
 from boxwright.progress import track
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
 from boxwright_pipelines.evaluation import classification, detection
-from boxwright_pipelines.evaluation.figures import Figures
+from boxwright_pipelines.evaluation.metrics import Metrics
 from boxwright_pipelines.evaluation.outcomes import Outcome, Ranking
 
 
@@ -23,26 +23,26 @@ class Scorer(Protocol):
     """
 
     @property
-    def FIGURE_NAMES(self) -> tuple[str, ...]:
+    def METRIC_NAMES(self) -> tuple[str, ...]:
         """Every key that a summary can have, the headline first."""
 
-    def translate(self, answer: Any, places: NDArray[np.int64], class_count: int) -> Answer:
+    def translate(self, prediction: Any, places: NDArray[np.int64], class_count: int) -> Prediction:
         """Renumber the model's class `i` as `places[i]`: `class_count` if the data lacks it."""
 
-    def figures(
-        self, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Any]
-    ) -> Figures: ...
+    def metrics(
+        self, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Any]
+    ) -> Metrics: ...
 
     def caveats(self, classes: Sequence[str], samples: Sequence[Sample]) -> list[str]:
         """What a reader of the figures on these samples has to know, as sentences."""
 
     def rankings(
-        self, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Any]
+        self, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Any]
     ) -> list[Ranking]:
         """One for each class."""
 
     def thresholds(
-        self, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Any]
+        self, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Any]
     ) -> tuple[float, ...]:
         """The least score worth reporting for each class, if the task has such a thing."""
 
@@ -50,13 +50,13 @@ class Scorer(Protocol):
         self,
         classes: Sequence[str],
         samples: Sequence[Sample],
-        answers: Sequence[Any],
+        predictions: Sequence[Any],
         thresholds: Sequence[float | None],
     ) -> list[list[Outcome]]:
         """For each image, what `predict` gets right and wrong."""
 
     def resampler(
-        self, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Any]
+        self, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Any]
     ) -> Callable[[NDArray[np.float32]], NDArray[np.floating]]:
         """A function from (resamples, images) counts of each image to each resample's headline."""
 
@@ -65,20 +65,22 @@ SCORERS: dict[Task, Scorer] = {"detect": detection, "classify": classification}
 
 
 def score(
-    task: Task, classes: Sequence[str], samples: Sequence[Sample], answers: Sequence[Answer]
-) -> Figures:
+    task: Task, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Prediction]
+) -> Metrics:
     """The figures for one answer a sample, both in terms of `classes`."""
-    return SCORERS[task].figures(classes, samples, answers)
+    return SCORERS[task].metrics(classes, samples, predictions)
 
 
-def answer_samples(model: Model, dataset: Dataset, samples: Sequence[Sample]) -> list[Answer]:
+def predict_samples(model: Model, dataset: Dataset, samples: Sequence[Sample]) -> list[Prediction]:
     """Run `model` on `samples`. Its classes become the dataset's classes of the same name."""
     info = model.info
     require_same_task(info, dataset)
     index = {name: c for c, name in enumerate(dataset.classes)}
     places = np.array([index.get(name, len(index)) for name in info.classes], np.int64)
-    answers = track(answer_images(model, map(dataset.read, samples)), "Scoring", len(samples))
-    return [SCORERS[info.task].translate(answer, places, len(index)) for answer in answers]
+    predictions = track(predict_images(model, map(dataset.read, samples)), "Scoring", len(samples))
+    return [
+        SCORERS[info.task].translate(prediction, places, len(index)) for prediction in predictions
+    ]
 
 
 def require_same_task(info: ModelInfo, dataset: Dataset) -> None:

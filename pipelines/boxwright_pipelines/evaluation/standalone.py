@@ -7,15 +7,15 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from boxwright.answers import Model
 from boxwright.errors import BoxwrightError
+from boxwright.inference import Model
 from boxwright.metadata import ModelInfo
 from boxwright.progress import say
 from boxwright_pipelines.datasets.dataset import Dataset, Split
-from boxwright_pipelines.evaluation.figures import CLASS_HEADLINES, TITLES
+from boxwright_pipelines.evaluation.metrics import CLASS_METRICS, TITLES
 from boxwright_pipelines.evaluation.results import VAL_IS_TEST
 from boxwright_pipelines.evaluation.review import ClassReview, Review, review, some_names
-from boxwright_pipelines.evaluation.scoring import answer_samples, require_same_task
+from boxwright_pipelines.evaluation.scoring import predict_samples, require_same_task
 
 Images = Split | Literal["all"]
 
@@ -39,11 +39,11 @@ class Evaluation:
 
     def print_table(self) -> None:
         rows = [(c, self._figures(c)) for c in self.review.weakest_first]
-        columns = list(dict.fromkeys(name for _, figures in rows for name in figures))
+        columns = list(dict.fromkeys(name for _, metrics in rows for name in metrics))
         headers = (Column(name, justify="right") for name in ("count", *columns))
         classes = Table("class", *headers, box=None, pad_edge=False)
-        for c, figures in rows:
-            cells = (f"{figures[name]:.3f}" if name in figures else "-" for name in columns)
+        for c, metrics in rows:
+            cells = (f"{metrics[name]:.3f}" if name in metrics else "-" for name in columns)
             classes.add_row(Text(c.name), f"{c.count:,}", *cells)
         overall = Table.grid(padding=(0, 2))
         for name, value in self.review.summary.items():
@@ -53,13 +53,13 @@ class Evaluation:
             say(note)
 
     def _figures(self, c: ClassReview) -> dict[str, float]:
-        figures = {
-            CLASS_HEADLINES[self.review.headline_name].lower(): c.headline,
+        metrics = {
+            CLASS_METRICS[self.review.primary_name].lower(): c.primary,
             "recall": c.recall,
             "precision": c.precision,
             "threshold": c.threshold,
         }
-        return {name: value for name, value in figures.items() if value is not None}
+        return {name: value for name, value in metrics.items() if value is not None}
 
 
 def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["auto"]) -> Evaluation:
@@ -70,7 +70,7 @@ def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["aut
     if split == "auto":
         split = "test" if trained_on_it or dataset.own_splits else "all"
     samples = list(dataset.samples) if split == "all" else dataset.split(split)
-    if all(sample.ignored.all() for sample in samples):
+    if all(sample.objects.ignored.all() for sample in samples):
         which = "The source" if split == "all" else f"The source's {split} split"
         raise BoxwrightError(
             f"{which} has nothing labelled to score against. `boxwright check` shows what it "
@@ -79,8 +79,8 @@ def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["aut
 
     by_name = dict(zip(info.classes, info.thresholds, strict=False))
     thresholds = [by_name.get(name) for name in dataset.classes]
-    answers = answer_samples(model, dataset, samples)
-    result = review(info.task, dataset.classes, samples, answers, thresholds)
+    predictions = predict_samples(model, dataset, samples)
+    result = review(info.task, dataset.classes, samples, predictions, thresholds)
     notes = [
         _say_which(dataset, split, len(samples)),
         *_warn_of_optimism(dataset, split, trained_on_it),

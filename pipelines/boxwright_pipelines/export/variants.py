@@ -16,8 +16,8 @@ from boxwright.atomic import write_atomically
 from boxwright.images import fit_image
 from boxwright.metadata import INPUT_NAME, ModelInfo
 from boxwright_pipelines.datasets.dataset import Dataset
-from boxwright_pipelines.evaluation.figures import TITLES, Figures
-from boxwright_pipelines.evaluation.scoring import answer_samples, score
+from boxwright_pipelines.evaluation.metrics import TITLES, Metrics
+from boxwright_pipelines.evaluation.scoring import predict_samples, score
 from boxwright_pipelines.export.graph import finish_model
 from boxwright_pipelines.training.answering import Selection
 
@@ -65,24 +65,24 @@ class Variants:
         with tempfile.TemporaryDirectory() as folder:
             trial = Path(folder, path.name)
             trial.write_bytes(content)
-            figures = self._score(trial)
+            metrics = self._score(trial)
         scores = (
-            f"validation {TITLES[figures.headline_name]} is {figures.headline:.3f}, "
+            f"validation {TITLES[metrics.primary_name]} is {metrics.primary:.3f}, "
             f"against {self._float_score:.3f} in float32"
         )
-        if self._float_score - figures.headline > MOST_LOSS:
+        if self._float_score - metrics.primary > MOST_LOSS:
             return f"{path.name} was not written, as it loses more than {MOST_LOSS}: its {scores}."
         write_atomically(path, content)
         return f"{path.name} was written: its {scores}."
 
     @cached_property
     def _float_score(self) -> float:
-        return self._score(self.path).headline
+        return self._score(self.path).primary
 
-    def _score(self, path: Path) -> Figures:
+    def _score(self, path: Path) -> Metrics:
         samples = self.dataset.split("val")
-        answers = answer_samples(load(path, device="cpu"), self.dataset, samples)
-        return score(self.dataset.task, self.dataset.classes, samples, answers)
+        predictions = predict_samples(load(path, device="cpu"), self.dataset, samples)
+        return score(self.dataset.task, self.dataset.classes, samples, predictions)
 
 
 def _quantize(network: onnx.ModelProto, images: list[np.ndarray]) -> onnx.ModelProto:

@@ -5,7 +5,7 @@ import re
 
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.promotion import Outcome
 
 

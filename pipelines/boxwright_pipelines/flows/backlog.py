@@ -13,7 +13,7 @@ from prefect.states import Cancelled, Crashed
 from prefect.types import DateTime
 
 from boxwright.atomic import write_atomically
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 
 
 def cancel_missed_runs(deployment: UUID) -> int:

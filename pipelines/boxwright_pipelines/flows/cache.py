@@ -15,7 +15,7 @@ from dvc.repo import Repo
 from dvc.scm import NoSCM
 
 from boxwright.atomic import write_atomically
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 
 # A file's hash, or with ".dir" that of a folder's listing, as DVC's own files write them.
 _HASH = re.compile(rb"\b[0-9a-f]{32}(?:\.dir)?\b")

@@ -16,9 +16,9 @@ from dvc.stage import Stage
 from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError, TransientError
 from boxwright_pipelines.flows.cache import CacheLedger
+from boxwright_pipelines.flows.lock import Turns
 from boxwright_pipelines.flows.processes import tethered
-from boxwright_pipelines.flows.turns import Turns
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 
 # What DVC says about its own bookkeeping, which would bury what the stages say.
 _CHATTER = re.compile(

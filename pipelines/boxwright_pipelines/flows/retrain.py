@@ -21,16 +21,16 @@ from prefect.states import Cancelled, Completed
 
 from boxwright.errors import BoxwrightError, TransientError
 from boxwright.progress import say
+from boxwright_pipelines.config.params import Params, load_params
+from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.flows.artifacts import show_decision, show_figures
 from boxwright_pipelines.flows.backlog import cancel_missed_runs, marking
 from boxwright_pipelines.flows.pipeline import Pipeline
 from boxwright_pipelines.flows.processes import end_with_runner
-from boxwright_pipelines.params import Params, load_params
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.promotion import Outcome, promote
 from boxwright_pipelines.releases.remote import ReleaseRemote, open_repo
-from boxwright_pipelines.releases.settings import ReleaseParams
 from boxwright_pipelines.releases.store import Store
 from boxwright_pipelines.report.page import add_decision
 

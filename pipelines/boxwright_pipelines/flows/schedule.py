@@ -11,7 +11,7 @@ from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 
 
 def parse_schedule(cron: str, timezone: str | None) -> CronSchedule:

@@ -20,9 +20,9 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
-from boxwright_pipelines.datasets.credentials import public_source
+from boxwright_pipelines.datasets.sources.credentials import public_source
 from boxwright_pipelines.flows.processes import tethered
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 
 LOOPBACK = "127.0.0.1"  # the server has no authentication
 USUAL_PORT = 4200

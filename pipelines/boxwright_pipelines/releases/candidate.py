@@ -12,8 +12,8 @@ import onnx
 
 from boxwright import __version__
 from boxwright.metadata import METADATA_KEY, ModelInfo
-from boxwright_pipelines.datasets.credentials import public_source
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.datasets.sources.credentials import public_source
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.records import Identity, Provenance
 from boxwright_pipelines.releases.store import CHECKPOINT
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from boxwright.answers import Answer, Model
+from boxwright.inference import Model, Prediction
+from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
 from boxwright_pipelines.evaluation.comparison import difference_interval
-from boxwright_pipelines.evaluation.figures import TITLES, Figures
-from boxwright_pipelines.evaluation.scoring import answer_samples, score
+from boxwright_pipelines.evaluation.metrics import TITLES, Metrics
+from boxwright_pipelines.evaluation.scoring import predict_samples, score
 from boxwright_pipelines.releases.records import Comparison, Verdict
-from boxwright_pipelines.releases.settings import ReleaseParams
 
 # A class that the live model hardly knows cannot collapse: half of next to nothing is noise.
 LEAST_SCORE_TO_COLLAPSE = 0.05
@@ -39,17 +39,17 @@ def judge(
     if len(samples) < rules.min_images:
         return _too_few(len(samples), "were never trained on", rules, notes)
 
-    answers = answer_samples(new.model, dataset, samples)
-    figures = score(dataset.task, dataset.classes, samples, answers)
+    predictions = predict_samples(new.model, dataset, samples)
+    metrics = score(dataset.task, dataset.classes, samples, predictions)
     if live is None:
-        faults = list(_missed_floors(figures, rules))
-        success = f"Its {TITLES[figures.headline_name]} is {figures.headline:.3f}."
+        faults = list(_missed_floors(metrics, rules))
+        success = f"Its {TITLES[metrics.primary_name]} is {metrics.primary:.3f}."
         reason = " ".join(faults) or f"{success} It meets the floors, and has no model to beat."
         return Verdict(passed=not faults, reason=reason, notes=tuple(notes), images=len(samples))
 
-    notes += _class_changes(dataset.classes, live.model.info.classes, figures)
-    verdict = _compare(dataset, samples, answers, live.model, rules, notes)
-    if faults := list(_missed_floors(figures, rules)):
+    notes += _class_changes(dataset.classes, live.model.info.classes, metrics)
+    verdict = _compare(dataset, samples, predictions, live.model, rules, notes)
+    if faults := list(_missed_floors(metrics, rules)):
         reason = " ".join(faults if verdict.passed else [*faults, verdict.reason])
         return verdict.model_copy(update={"passed": False, "reason": reason})
     return verdict
@@ -80,7 +80,7 @@ def _too_few(count: int, which: str, rules: ReleaseParams, notes: list[str]) -> 
 def _compare(
     dataset: Dataset,
     samples: Sequence[Sample],
-    answers: Sequence[Answer],
+    predictions: Sequence[Prediction],
     live_model: Model,
     rules: ReleaseParams,
     notes: list[str],
@@ -89,24 +89,26 @@ def _compare(
     task, classes = dataset.task, dataset.classes
     known = np.array([name in live_model.info.classes for name in classes])
     narrowed = [_with_only(sample, known) for sample in samples]
-    new_answers = [answer for answer, sample in zip(answers, narrowed, strict=True) if sample]
+    new_predictions = [
+        prediction for prediction, sample in zip(predictions, narrowed, strict=True) if sample
+    ]
     shared = [sample for sample in narrowed if sample]
-    new = score(task, classes, shared, new_answers)
+    new = score(task, classes, shared, new_predictions)
     if not new.by_class:
         reason = f"No clean image shows a class that the live model knows. {OVERRIDE}"
         return Verdict(passed=False, reason=reason, notes=tuple(notes))
     if len(shared) < rules.min_images:
         return _too_few(len(shared), "are fair to both models", rules, notes)
 
-    live_answers = answer_samples(live_model, dataset, shared)
-    live = score(task, classes, shared, live_answers)
-    low, high = difference_interval(task, classes, shared, new_answers, live_answers)
-    figure = TITLES[new.headline_name]
+    live_predictions = predict_samples(live_model, dataset, shared)
+    live = score(task, classes, shared, live_predictions)
+    low, high = difference_interval(task, classes, shared, new_predictions, live_predictions)
+    figure = TITLES[new.primary_name]
     evidence = (
-        f"{figure} {new.headline:.3f} against {live.headline:.3f} on {len(shared):,} images "
-        f"(difference {new.headline - live.headline:+.3f}, 95% interval {low:+.3f} to {high:+.3f})"
+        f"{figure} {new.primary:.3f} against {live.primary:.3f} on {len(shared):,} images "
+        f"(difference {new.primary - live.primary:+.3f}, 95% interval {low:+.3f} to {high:+.3f})"
     )
-    good_enough = new.headline >= live.headline
+    good_enough = new.primary >= live.primary
     standing = "at least as good as" if good_enough else "worse than"
     collapses = list(_collapses(new, live, rules))
     if untested := [n for n in np.array(classes)[known].tolist() if n not in new.by_class]:
@@ -117,46 +119,44 @@ def _compare(
         notes=tuple(notes),
         images=len(shared),
         comparison=Comparison(
-            figure=figure, new=new.headline, live=live.headline, interval=(low, high)
+            figure=figure, new=new.primary, live=live.primary, interval=(low, high)
         ),
     )
 
 
 def _with_only(sample: Sample, known: np.ndarray) -> Sample | None:
     """The sample without its labels of other classes; None if those are all that it shows."""
-    keep = known[sample.labels]
+    keep = known[sample.objects.class_ids]
     if len(keep) and not keep.any():
         return None
-    return replace(
-        sample, boxes=sample.boxes[keep], labels=sample.labels[keep], ignored=sample.ignored[keep]
-    )
+    return replace(sample, objects=sample.objects[keep])
 
 
-def _collapses(new: Figures, live: Figures, rules: ReleaseParams) -> Iterator[str]:
-    for name, figures in live.by_class.items():
-        before, after = figures.headline, new.by_class[name].headline
+def _collapses(new: Metrics, live: Metrics, rules: ReleaseParams) -> Iterator[str]:
+    for name, metrics in live.by_class.items():
+        before, after = metrics.primary, new.by_class[name].primary
         if before >= LEAST_SCORE_TO_COLLAPSE and after < before * (1 - rules.max_class_drop):
             yield f"The class {name} collapsed, from {before:.3f} to {after:.3f}."
 
 
-def _missed_floors(figures: Figures, rules: ReleaseParams) -> Iterator[str]:
-    if figures.headline < rules.min_score:
+def _missed_floors(metrics: Metrics, rules: ReleaseParams) -> Iterator[str]:
+    if metrics.primary < rules.min_score:
         yield (
-            f"Its {TITLES[figures.headline_name]} of {figures.headline:.3f} is under "
+            f"Its {TITLES[metrics.primary_name]} of {metrics.primary:.3f} is under "
             f"release.min_score ({rules.min_score:g})."
         )
     weak = [
-        f"{name} {of_class.headline:.3f}"
-        for name, of_class in figures.by_class.items()
-        if of_class.headline < rules.min_class_score
+        f"{name} {of_class.primary:.3f}"
+        for name, of_class in metrics.by_class.items()
+        if of_class.primary < rules.min_class_score
     ]
     if weak:
         yield f"Under release.min_class_score ({rules.min_class_score:g}): {', '.join(weak)}."
 
 
-def _class_changes(classes: Sequence[str], before: Sequence[str], new: Figures) -> list[str]:
+def _class_changes(classes: Sequence[str], before: Sequence[str], new: Metrics) -> list[str]:
     added = [
-        f"{name} ({new.by_class[name].headline:.3f})" if name in new.by_class else name
+        f"{name} ({new.by_class[name].primary:.3f})" if name in new.by_class else name
         for name in classes
         if name not in before
     ]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
-from boxwright_pipelines.evaluation.figures import describe
-from boxwright_pipelines.params import load_params
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.config.params import load_params
+from boxwright_pipelines.evaluation.metrics import describe
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.records import Index, Release
 from boxwright_pipelines.releases.remote import ReleaseRemote, open_repo
 from boxwright_pipelines.releases.store import Store

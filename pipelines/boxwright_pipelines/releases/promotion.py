@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import boxwright
+from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.datasets.dataset import Dataset
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.candidate import candidate_files, describe_candidate
 from boxwright_pipelines.releases.gate import Contender, judge
 from boxwright_pipelines.releases.records import Decision, Identity, Index, Release, Verdict
-from boxwright_pipelines.releases.settings import ReleaseParams
 from boxwright_pipelines.releases.store import CHECKPOINT, MODEL, Store
 from boxwright_pipelines.training.lineage import trained_on
 

@@ -18,8 +18,8 @@ from dvc_data.hashfile.hash_info import HashInfo
 from dvc_data.hashfile.transfer import transfer
 
 from boxwright.errors import BoxwrightError, TransientError
-from boxwright_pipelines.datasets.credentials import redact
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.datasets.sources.credentials import redact
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.records import Index, Release
 from boxwright_pipelines.releases.store import RECORD, Store
 

@@ -16,8 +16,8 @@ from filelock import FileLock
 
 from boxwright.atomic import replacing, write_atomically
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.datasets.listing import hash_file
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.datasets.sources.listing import hash_file
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.records import Decision, Index, Provenance, Release, Switch
 
 MODEL = "model.onnx"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from boxwright_pipelines.evaluation.figures import TITLES
+from boxwright_pipelines.evaluation.metrics import TITLES
 from boxwright_pipelines.evaluation.outcomes import RECALLS
 from boxwright_pipelines.evaluation.review import Review
 

@@ -53,7 +53,7 @@ def _picture(example: Example, sample: Sample, dataset: Dataset, words: Wording)
         return Mark(kind, text, tuple(round(value * scale, 1) for value in box))
 
     marks = [mark(o.kind, _text(o, dataset.classes), o.box) for o in example.outcomes]
-    ignored = sample.boxes[sample.ignored].tolist()
+    ignored = sample.objects.boxes[sample.objects.ignored].tolist()
     marks += [mark("ignored", "crowd or difficult: not scored", box) for box in ignored]
     return Picture(sample.name, jpeg_url(jpeg.getvalue()), width, height, marks, example.tally)
 

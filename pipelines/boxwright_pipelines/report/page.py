@@ -11,12 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
+from boxwright_pipelines.artifacts import Artifacts
 from boxwright_pipelines.datasets.dataset import Dataset
 from boxwright_pipelines.datasets.store import load_dataset
-from boxwright_pipelines.evaluation.figures import CLASS_HEADLINES, TITLES
+from boxwright_pipelines.evaluation.metrics import CLASS_METRICS, TITLES
 from boxwright_pipelines.evaluation.results import load_results
 from boxwright_pipelines.evaluation.scoring import SCORERS
-from boxwright_pipelines.project import Project
 from boxwright_pipelines.report import charts
 from boxwright_pipelines.report.gallery import jpeg_url, pictures
 from boxwright_pipelines.report.matrix import confusion_matrix
@@ -28,49 +28,51 @@ MAX_CLASS_ROWS = 200
 DECISION = re.compile(r"(?<=<!--decision-->).*?(?=<!--/decision-->)", re.DOTALL)
 
 
-def write_report(project: Project) -> None:
+def write_report(artifacts: Artifacts) -> None:
     """The work of the report stage."""
-    write_atomically(project.report, _render_report(project, load_dataset(project.dataset)))
-    say(f"Report: {project.report}")
+    write_atomically(artifacts.report, _render_report(artifacts, load_dataset(artifacts.dataset)))
+    say(f"Report: {artifacts.report}")
 
 
-def add_decision(project: Project, released: bool, headline: str, details: Sequence[str]) -> None:
+def add_decision(
+    artifacts: Artifacts, released: bool, headline: str, details: Sequence[str]
+) -> None:
     """Put the release gate's decision into the verdict, in place of any earlier one."""
     decision = _render("decision.html", released=released, headline=headline, details=details)
-    before = project.report.read_bytes().decode() if project.report.is_file() else ""
+    before = artifacts.report.read_bytes().decode() if artifacts.report.is_file() else ""
     after, places = DECISION.subn(lambda _: decision, before)
     if not places:
         raise BoxwrightError(
-            f"{project.report} is missing or was edited. Make it again with: dvc repro report"
+            f"{artifacts.report} is missing or was edited. Make it again with: dvc repro report"
         )
     if after != before:
-        write_atomically(project.report, after)
+        write_atomically(artifacts.report, after)
 
 
-def _render_report(project: Project, dataset: Dataset) -> str:
-    results, words = load_results(project), WORDINGS[dataset.task]
+def _render_report(artifacts: Artifacts, dataset: Dataset) -> str:
+    results, words = load_results(artifacts), WORDINGS[dataset.task]
     review = results.test
     unscored = [c for c in review.classes if not c.count]
     return _render(
         "report.html",
         words=words,
         titles=TITLES,
-        figure_names=SCORERS[dataset.task].FIGURE_NAMES,
-        class_headline=CLASS_HEADLINES[review.headline_name],
+        figure_names=SCORERS[dataset.task].METRIC_NAMES,
+        class_headline=CLASS_METRICS[review.primary_name],
         results=results,
         review=review,
         class_rows=[*review.weakest_first, *unscored][:MAX_CLASS_ROWS],
         plot_size=(charts.WIDTH, charts.HEIGHT),
         precision_recall=charts.precision_recall_chart(review),
-        training=charts.training_charts(project.history),
+        training=charts.training_charts(artifacts.history),
         matrix=confusion_matrix(review, words),
         worst=pictures(review.worst, dataset, words),
         more_suspects=pictures(review.more_suspects, dataset, words),
         dataset=dataset,
         splits=Counter(sample.split for sample in dataset.samples),
-        preview=jpeg_url(project.preview.read_bytes()),
-        model_files=_megabytes(project.export),
-        export_notes=json.loads((project.export / "summary.json").read_bytes())["notes"],
+        preview=jpeg_url(artifacts.preview.read_bytes()),
+        model_files=_megabytes(artifacts.export),
+        export_notes=json.loads((artifacts.export / "summary.json").read_bytes())["notes"],
     )
 
 

@@ -10,7 +10,7 @@ from boxwright_pipelines.evaluation.outcomes import Kind
 class Wording:
     model: str
     counted: str  # what carries a label
-    figures: str
+    metrics: str
     by_class: str
     curves: str
     confusion: str
@@ -25,7 +25,7 @@ WORDINGS: dict[Task, Wording] = {
     "detect": Wording(
         model="Detector",
         counted="objects",
-        figures="COCO's twelve. mAP averages over IoU 0.5 to 0.95, so it rewards tight boxes; "
+        metrics="COCO's twelve. mAP averages over IoU 0.5 to 0.95, so it rewards tight boxes; "
         "mAP50 asks only that objects are found. Small is under 32 x 32 pixels and large over "
         "96 x 96. A dash means that no object has that size.",
         by_class="Precision and recall are those of predict's default output: at IoU 0.5 and at "
@@ -47,7 +47,7 @@ WORDINGS: dict[Task, Wording] = {
     "classify": Wording(
         model="Classifier",
         counted="images",
-        figures="Balanced accuracy gives every class the same weight, so it falls below accuracy "
+        metrics="Balanced accuracy gives every class the same weight, so it falls below accuracy "
         "when a rare class is neglected.",
         by_class="Recall is the share of a class's images that get its name. Precision is the "
         "share of the images given that name that deserve it.",

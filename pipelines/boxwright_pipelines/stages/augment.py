@@ -7,8 +7,8 @@ from boxwright_pipelines.augmentation.preview import draw_preview
 from boxwright_pipelines.augmentation.recipe import choose_recipe
 from boxwright_pipelines.augmentation.shards import PackedSplit, pack_split
 from boxwright_pipelines.datasets.store import load_dataset
-from boxwright_pipelines.plans import AugmentPlan
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
+from boxwright_pipelines.project.plans import AugmentPlan
 
 
 def run(project: Project) -> None:

@@ -2,11 +2,11 @@
 
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
+from boxwright_pipelines.datasets.checks.summary import describe
 from boxwright_pipelines.datasets.loading import read_source, require_trainable
 from boxwright_pipelines.datasets.store import save_dataset
-from boxwright_pipelines.datasets.summary import describe
-from boxwright_pipelines.plans import DownloadPlan
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
+from boxwright_pipelines.project.plans import DownloadPlan
 
 
 def run(project: Project) -> None:

@@ -10,8 +10,8 @@ from boxwright_pipelines.evaluation.results import load_thresholds
 from boxwright_pipelines.export.graph import finish_model, trace_network
 from boxwright_pipelines.export.proof import prove
 from boxwright_pipelines.export.variants import Variants
-from boxwright_pipelines.plans import ExportPlan
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
+from boxwright_pipelines.project.plans import ExportPlan
 from boxwright_pipelines.training.answering import TorchModel
 from boxwright_pipelines.training.checkpoint import load_checkpoint
 

@@ -4,14 +4,14 @@ from ruamel.yaml import YAML
 
 from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines import plans
-from boxwright_pipelines.code_hash import code_hash
-from boxwright_pipelines.datasets.credentials import stash_credentials
-from boxwright_pipelines.datasets.fingerprint import fingerprint
-from boxwright_pipelines.datasets.listing import hash_file
-from boxwright_pipelines.params import Params, load_params
-from boxwright_pipelines.project import Project
-from boxwright_pipelines.training.settings import ModelParams
+from boxwright_pipelines.config.model import ModelParams
+from boxwright_pipelines.config.params import Params, load_params
+from boxwright_pipelines.datasets.sources.credentials import stash_credentials
+from boxwright_pipelines.datasets.sources.fingerprint import fingerprint
+from boxwright_pipelines.datasets.sources.listing import hash_file
+from boxwright_pipelines.project import plans
+from boxwright_pipelines.project.code_hash import code_hash
+from boxwright_pipelines.project.paths import Project
 
 
 def run(project: Project) -> None:

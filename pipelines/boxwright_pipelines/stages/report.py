@@ -1,6 +1,6 @@
 """Writes reports/index.html."""
 
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.report.page import write_report
 
 

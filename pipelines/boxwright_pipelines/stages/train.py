@@ -1,7 +1,7 @@
 """Trains the model, in this process or in one for each device."""
 
-from boxwright_pipelines.plans import TrainPlan
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
+from boxwright_pipelines.project.plans import TrainPlan
 from boxwright_pipelines.training.devices import join_team
 from boxwright_pipelines.training.job import train
 from boxwright_pipelines.training.torchrun import launch_workers, needs_workers

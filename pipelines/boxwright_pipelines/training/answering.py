@@ -11,8 +11,8 @@ from boxwright.images import Pixels
 from boxwright.metadata import SCORE_FLOOR, ModelInfo
 from boxwright_components.boxes.detection import Detections, select_detections
 from boxwright_components.boxes.voting import Grid, vote
-from boxwright_pipelines.export.settings import DetectParams
-from boxwright_pipelines.section import unless_auto
+from boxwright_pipelines.config.detect import DetectParams
+from boxwright_pipelines.config.section import unless_auto
 from boxwright_pipelines.training.learners import Learner
 
 LEAST_CAP = 100

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from boxwright.errors import BoxwrightError, require_known_format
 from boxwright.metadata import Task
 from boxwright_pipelines.catalogue import MODELS
-from boxwright_pipelines.training.settings import ModelName
+from boxwright_pipelines.config.model import ModelName
 
 FORMAT_VERSION = 1
 METADATA_KEY = "boxwright"

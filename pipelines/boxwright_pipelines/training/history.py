@@ -5,15 +5,15 @@ import io
 from pathlib import Path
 
 from boxwright.atomic import write_atomically
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.artifacts import Artifacts
 
 Row = dict[str, float]
 
 
-def write_history(project: Project, history: list[Row]) -> None:
-    _write_rows(project.history, history)
+def write_history(artifacts: Artifacts, history: list[Row]) -> None:
+    _write_rows(artifacts.history, history)
     # For DVC's plot, which would draw the epochs that were not validated as zeros.
-    _write_rows(project.validation_history, [row for row in history if "val_score" in row])
+    _write_rows(artifacts.validation_history, [row for row in history if "val_score" in row])
 
 
 def _write_rows(path: Path, rows: list[Row]) -> None:

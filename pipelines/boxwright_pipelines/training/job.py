@@ -10,12 +10,12 @@ from boxwright.progress import say
 from boxwright_pipelines.augmentation.pictures import Augmenter
 from boxwright_pipelines.augmentation.recipe import Recipe
 from boxwright_pipelines.augmentation.shards import PackedSplit
+from boxwright_pipelines.config.detect import DetectParams
+from boxwright_pipelines.config.section import unless_auto
 from boxwright_pipelines.datasets.dataset import Dataset
 from boxwright_pipelines.datasets.store import load_dataset
-from boxwright_pipelines.export.settings import DetectParams
-from boxwright_pipelines.plans import TrainPlan, starting_checkpoint
-from boxwright_pipelines.project import Project
-from boxwright_pipelines.section import unless_auto
+from boxwright_pipelines.project.paths import Project
+from boxwright_pipelines.project.plans import TrainPlan, starting_checkpoint
 from boxwright_pipelines.training.answering import TorchModel
 from boxwright_pipelines.training.batches import Batches
 from boxwright_pipelines.training.checkpoint import save_checkpoint
@@ -72,7 +72,7 @@ def _assemble_loop(
 ) -> Loop:
     training = PackedSplit(dataset, "train", project.shards)
     validation = PackedSplit(dataset, "val", project.shards)
-    labels = np.concatenate([sample.labels for sample in training.samples])
+    labels = np.concatenate([sample.objects.class_ids for sample in training.samples])
     class_counts = torch.from_numpy(np.bincount(labels, minlength=len(dataset.classes)))
     schedule = choose_schedule(recipe, plan.train, len(training), len(validation))
     augmenter = Augmenter(training, recipe.policy, recipe.window, plan.seed, dataset.task)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from boxwright.progress import progress, say
-from boxwright_pipelines.evaluation.figures import Figures
+from boxwright_pipelines.evaluation.metrics import Metrics
 from boxwright_pipelines.training.batches import Batches
 from boxwright_pipelines.training.devices import Team
 from boxwright_pipelines.training.history import Row
@@ -33,7 +33,7 @@ class Loop:
     trainer: Trainer
     batches: Batches
     schedule: Schedule
-    validate: Callable[[Learner], Figures]
+    validate: Callable[[Learner], Metrics]
     resume: ResumeFile
     team: Team
     seed: int
@@ -64,9 +64,9 @@ class Loop:
         done = self._progress(epoch)
         steps = []
         for count, batch in enumerate(self.batches.epoch(epoch, calm=done >= 1 - CALM_SHARE), 1):
-            if figures := self.trainer.step(batch, done):
-                steps.append(figures)
-            self._skipped = 0 if figures else self._skipped + 1
+            if metrics := self.trainer.step(batch, done):
+                steps.append(metrics)
+            self._skipped = 0 if metrics else self._skipped + 1
             if self._skipped >= MOST_SKIPPED_STEPS:
                 raise DivergedError(f"in epoch {epoch + 1}, {self._skipped} steps in a row")
             before, done = done, self._progress(epoch + count / self.batches.per_epoch)
@@ -77,7 +77,7 @@ class Loop:
             raise DivergedError(f"in every step of epoch {epoch + 1}")
         row = {"epoch": epoch + 1, "seconds": time.monotonic() - self._started}
         for name in steps[0] if steps else ():
-            row[name] = torch.stack([figures[name] for figures in steps]).mean().item()
+            row[name] = torch.stack([metrics[name] for metrics in steps]).mean().item()
         return row
 
     def _close_epoch(self, run: Run) -> None:
@@ -94,13 +94,13 @@ class Loop:
         self.resume.save(run)
 
     def _keep_if_best(self, run: Run, row: Row) -> None:
-        figures = self.validate(self.trainer.average)
-        row |= {f"val_{name}": figures.summary[name] for name in LOGGED if name in figures.summary}
-        row["val_score"] = figures.headline
-        if figures.headline >= run.best_score:
-            run.best_epoch, run.best_score = len(run.history), figures.headline
+        metrics = self.validate(self.trainer.average)
+        row |= {f"val_{name}": metrics.summary[name] for name in LOGGED if name in metrics.summary}
+        row["val_score"] = metrics.primary
+        if metrics.primary >= run.best_score:
+            run.best_epoch, run.best_score = len(run.history), metrics.primary
         # A tie goes to the later epoch, which has learned more.
-        if figures.headline >= run.best_score - self.schedule.tie:
+        if metrics.primary >= run.best_score - self.schedule.tie:
             run.kept_epoch = len(run.history)
             weights = self.trainer.average.state_dict()
             run.kept_weights = {name: w.to("cpu", copy=True) for name, w in weights.items()}

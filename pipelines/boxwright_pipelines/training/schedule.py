@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from boxwright_pipelines.augmentation.recipe import Recipe
 from boxwright_pipelines.catalogue import MODELS, REFERENCE_IMAGES, data_steps
-from boxwright_pipelines.section import unless_auto
-from boxwright_pipelines.training.settings import TrainParams
+from boxwright_pipelines.config.section import unless_auto
+from boxwright_pipelines.config.train import TrainParams
 
 WARM_UP_STEPS = 20
 COOLING_SHARE = 0.6  # the rate falls in a line to zero over this last share of the run

@@ -6,9 +6,9 @@ from boxwright.errors import BoxwrightError
 from boxwright.progress import say
 from boxwright_pipelines.augmentation.recipe import Recipe
 from boxwright_pipelines.catalogue import CLOSE_UP_SSD, MODELS, data_steps
+from boxwright_pipelines.config.section import unless_auto
 from boxwright_pipelines.datasets.dataset import Dataset
-from boxwright_pipelines.plans import TrainPlan, weights_file
-from boxwright_pipelines.section import unless_auto
+from boxwright_pipelines.project.plans import TrainPlan, weights_file
 from boxwright_pipelines.training.blueprint import Blueprint
 from boxwright_pipelines.training.checkpoint import load_checkpoint
 from boxwright_pipelines.training.learners import Learner, build_learner

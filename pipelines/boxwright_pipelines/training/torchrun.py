@@ -8,9 +8,9 @@ from torch import distributed
 
 from boxwright.errors import BoxwrightError
 from boxwright.parallel import core_count
+from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.lifetime import end_with_parent
 from boxwright_pipelines.training.devices import choose_device
-from boxwright_pipelines.training.settings import TrainParams
 
 # torchrun takes each of its options from a PET_ variable too, which is how machines are added.
 MACHINES_VARIABLE = "PET_NNODES"

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.training.batches import Batch
 from boxwright_pipelines.training.devices import Team
 from boxwright_pipelines.training.learners import Learner
 from boxwright_pipelines.training.learners.base import Objective
 from boxwright_pipelines.training.schedule import rate_share
-from boxwright_pipelines.training.settings import TrainParams
 
 GRADIENT_LIMIT = 10.0
 
@@ -50,8 +50,8 @@ class Trainer:
         """Learn from a batch and return its figures, or None if they were not finite."""
         self.learner.zero_grad()
         with torch.autocast(self._device.type, self._precision, enabled=bool(self._precision)):
-            figures = self._loss(batch)
-        self._scaler.scale(figures["loss"]).backward()
+            metrics = self._loss(batch)
+        self._scaler.scale(metrics["loss"]).backward()
         for optimizer in self._optimizers:
             self._scaler.unscale_(optimizer)
         # Gradients are the same in every process, so all of them skip together.
@@ -63,7 +63,7 @@ class Trainer:
             for live, averaged in zip(self.learner.buffers(), self.average.buffers(), strict=True):
                 live.copy_(averaged)
         self._scaler.update()
-        return {name: value.detach() for name, value in figures.items()} if finite else None
+        return {name: value.detach() for name, value in metrics.items()} if finite else None
 
     def _apply_gradients(self, progress: float) -> None:
         for group, rate in zip(self._groups, self._rates, strict=True):

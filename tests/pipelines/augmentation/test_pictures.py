@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 from boxwright_pipelines.augmentation.colour import jitter_colour
 from boxwright_pipelines.augmentation.geometry import Picture
 from boxwright_pipelines.augmentation.pictures import Augmenter
-from boxwright_pipelines.augmentation.settings import AugmentParams
+from boxwright_pipelines.config.augment import AugmentParams
 
 OFF = dict.fromkeys(AugmentParams.model_fields, 0.0)
 SIZE = (160, 128)

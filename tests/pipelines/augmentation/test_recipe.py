@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from boxwright.detections import Detections
 from boxwright.errors import BoxwrightError
 from boxwright.images import fit_image
 from boxwright_pipelines.augmentation import shards
 from boxwright_pipelines.augmentation.recipe import choose_recipe
-from boxwright_pipelines.augmentation.settings import AugmentParams
+from boxwright_pipelines.config.augment import AugmentParams
+from boxwright_pipelines.config.model import ModelParams
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
-from boxwright_pipelines.training.settings import ModelParams
 
 
 def read(sample):
@@ -24,7 +25,9 @@ def read(sample):
 
 def dataset(size, side, task="detect"):
     box, label = np.float32([[0, 0, side, side]]), np.array([0])
-    samples = [Sample(str(i), f"{i:02}", *size, "train", box, label, label > 0) for i in range(7)]
+    samples = [
+        Sample(str(i), f"{i:02}", *size, "train", Detections(box, None, label)) for i in range(7)
+    ]
     return Dataset(task, "voc", ("thing",), (1,), tuple(samples), (), "", read)
 
 

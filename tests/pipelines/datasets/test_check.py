@@ -32,7 +32,7 @@ def test_the_coco_export_reads_back_as_the_same_dataset(tmp_path):
     assert [a["bbox"] for a in document["annotations"] if a["iscrowd"]] == [[10, 10, 20, 30]]
     again = read(tmp_path, format="coco")
     assert boxes_of(again) == boxes_of(read(source))
-    assert sum(sample.ignored.sum() for sample in again.samples) == 1
+    assert sum(sample.objects.ignored.sum() for sample in again.samples) == 1
 
 
 def test_a_refusal_exits_with_2_and_a_setting_settles_it(tmp_path):

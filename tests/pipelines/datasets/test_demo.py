@@ -11,7 +11,7 @@ def test_the_demo_is_a_clean_dataset_with_some_empty_images(tmp_path):
     require_trainable(dataset)
     assert (dataset.classes, dataset.problems) == (CLASSES, ())
     assert Counter(s.split for s in dataset.samples) == {"train": 30, "val": 6, "test": 6}
-    assert sum(not len(s.boxes) for s in dataset.samples) == 3
+    assert sum(not len(s.objects.boxes) for s in dataset.samples) == 3
 
 
 def test_the_seed_decides_the_pictures_and_more_images_keep_the_earlier_ones(tmp_path):

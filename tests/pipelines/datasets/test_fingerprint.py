@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.datasets import inspection, listing
-from boxwright_pipelines.datasets.fingerprint import fingerprint
-from boxwright_pipelines.datasets.settings import DataParams
+from boxwright_pipelines.config.data import DataParams
+from boxwright_pipelines.datasets.checks import inspection
+from boxwright_pipelines.datasets.sources import listing
+from boxwright_pipelines.datasets.sources.fingerprint import fingerprint
 from tests.pipelines.datasets.writers import picture, plain_labels, put, read, write_voc
 
 
@@ -59,7 +60,7 @@ def test_a_missing_source_is_refused(tmp_path, of):
 
 def test_a_local_folder_needs_no_heavy_import():
     code = (
-        "import sys, boxwright_pipelines.datasets.fingerprint\n"
+        "import sys, boxwright_pipelines.datasets.sources.fingerprint\n"
         "print([name for name in ('numpy', 'PIL', 'fsspec', 'requests') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -211,7 +211,7 @@ def test_a_coco_crowd_region_is_neither_object_nor_background(tmp_path):
     document = coco_document({"a": [BOX, ("nut", 40, 0, 80, 60)]})
     document["annotations"][1]["iscrowd"] = 1
     put(write_coco(tmp_path, {"a": []}) / "labels.json", json.dumps(document))
-    assert read(tmp_path).samples[0].ignored.tolist() == [False, True]
+    assert read(tmp_path).samples[0].objects.ignored.tolist() == [False, True]
 
 
 def test_a_cut_off_coco_file_is_refused_rather_than_read_as_class_folders(tmp_path):
@@ -335,7 +335,7 @@ def test_both_versions_of_cifar_give_the_same_pictures(tmp_path):
     put(tmp_path / "bin" / "batches.meta.txt", "ship\ncat\n")
     dataset = read(tmp_path / "py")
     (sample,) = dataset.split("test")
-    assert dataset.classes[sample.labels[0]] == "ship"
+    assert dataset.classes[sample.objects.class_ids[0]] == "ship"
     shown = np.asarray(load_image(dataset.read(sample)))
     assert np.array_equal(shown.transpose(2, 0, 1).ravel(), pixels[1])
     assert read(tmp_path / "bin").digest == dataset.digest

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.datasets.summary import describe
+from boxwright_pipelines.datasets.checks.summary import describe
 from tests.pipelines.datasets.writers import boxes_of, problem, read
 
 
@@ -30,8 +30,8 @@ def test_recordio_reads_as_mxnet_reads_it(shared):
     for split in ("train", "val"):
         for sample, rows in zip(dataset.split(split), expected[split], strict=True):
             pixels = np.array(rows) * [1, *[sample.width, sample.height] * 2]
-            labels = [int(dataset.classes[label]) for label in sample.labels]
-            ours = np.column_stack([labels, sample.boxes])
+            labels = [int(dataset.classes[label]) for label in sample.objects.class_ids]
+            ours = np.column_stack([labels, sample.objects.boxes])
             np.testing.assert_allclose(ours, sorted(pixels.round(2).tolist()), atol=0.011)
 
 
@@ -47,7 +47,7 @@ def test_recordio_reads_as_mxnet_reads_it(shared):
 def test_datasets_load_as_published(shared, name, splits, boxes, classes):
     dataset = read(shared / "datasets" / name, val_share=0)
     assert Counter(sample.split for sample in dataset.samples) == splits
-    assert sum(len(sample.boxes) for sample in dataset.samples) == boxes
+    assert sum(len(sample.objects.boxes) for sample in dataset.samples) == boxes
     assert len(dataset.classes) == classes
     if name in ("bccd", "aquarium"):
         assert problem(dataset, "no area").count == 2
@@ -78,7 +78,7 @@ def test_flowers_are_classified_by_folder(shared):
 )
 def test_other_tools_files_are_read(shared, path, images, boxes):
     samples = read(shared / "formats" / "public" / path).samples
-    assert (len(samples), sum(len(sample.boxes) for sample in samples)) == (images, boxes)
+    assert (len(samples), sum(len(sample.objects.boxes) for sample in samples)) == (images, boxes)
 
 
 @pytest.mark.parametrize(

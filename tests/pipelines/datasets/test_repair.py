@@ -1,8 +1,8 @@
 import pytest
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.datasets.labels import MAX_BOXES
-from boxwright_pipelines.datasets.summary import describe
+from boxwright_pipelines.datasets.checks.summary import describe
+from boxwright_pipelines.datasets.formats.labels import MAX_BOXES
 from tests.pipelines.datasets.writers import (
     BOX,
     WRITERS,

@@ -5,8 +5,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from boxwright_pipelines.datasets.fingerprint import fingerprint
-from boxwright_pipelines.datasets.settings import DataParams
+from boxwright_pipelines.config.data import DataParams
+from boxwright_pipelines.datasets.sources.fingerprint import fingerprint
 from tests.pipelines.datasets.writers import BOX, boxes_of, picture, read, voc_text
 
 pytest.importorskip("s3fs", reason="the s3 extra is not installed")

@@ -12,10 +12,10 @@ import fsspec
 import pytest
 
 from boxwright.errors import BoxwrightError, TransientError
-from boxwright_pipelines.datasets import archives, known, remote
-from boxwright_pipelines.datasets.credentials import public_source, stash_credentials
-from boxwright_pipelines.datasets.fingerprint import fingerprint
-from boxwright_pipelines.datasets.settings import DataParams
+from boxwright_pipelines.config.data import DataParams
+from boxwright_pipelines.datasets.sources import archives, known, remote
+from boxwright_pipelines.datasets.sources.credentials import public_source, stash_credentials
+from boxwright_pipelines.datasets.sources.fingerprint import fingerprint
 from tests.pipelines.datasets.writers import (
     BOX,
     boxes_of,

@@ -3,8 +3,8 @@ from collections import Counter, defaultdict
 import pytest
 
 from boxwright.errors import BoxwrightError
+from boxwright_pipelines.datasets.checks.summary import describe
 from boxwright_pipelines.datasets.loading import require_trainable
-from boxwright_pipelines.datasets.summary import describe
 from tests.pipelines.datasets.writers import (
     BOX,
     picture,

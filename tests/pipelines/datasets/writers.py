@@ -7,8 +7,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.datasets.loading import read_source
-from boxwright_pipelines.datasets.settings import DataParams
 
 WIDTH, HEIGHT = 80, 60
 CLASSES = ("nut", "no", "écrou à six pans")
@@ -23,7 +23,9 @@ def boxes_of(dataset):
     return {
         Path(sample.name).stem: sorted(
             (dataset.classes[label], *box)
-            for label, box in zip(sample.labels, sample.boxes.tolist(), strict=True)
+            for label, box in zip(
+                sample.objects.class_ids, sample.objects.boxes.tolist(), strict=True
+            )
         )
         for sample in dataset.samples
     }

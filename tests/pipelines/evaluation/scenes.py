@@ -8,7 +8,8 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from boxwright.answers import Boxes, Probabilities
+from boxwright.detections import Detections
+from boxwright.inference import Probabilities
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
 from tests.deploy.onnx_models import CLASSES, picture
 
@@ -19,14 +20,14 @@ def labelled(*objects, ignored=(), name="image.jpg"):
     """A sample of (label, x1, y1, x2, y2) rows; `ignored` holds the crowd or difficult ones."""
     rows = np.array([*objects, *ignored], np.float32).reshape(-1, 5)
     flags = np.arange(len(rows)) >= len(objects)
-    return Sample(name, name, SIZE, SIZE, "test", rows[:, 1:], rows[:, 0].astype(np.int64), flags)
+    return Sample(name, name, SIZE, SIZE, "test", Detections(rows[:, 1:], None, rows[:, 0], flags))
 
 
 def detected(*detections):
     """An answer of (label, score, x1, y1, x2, y2) rows."""
     rows = np.array(detections, np.float32).reshape(-1, 6)
     rows = rows[np.argsort(-rows[:, 1], kind="stable")]
-    return Boxes(rows[:, 2:], rows[:, 1], rows[:, 0].astype(np.int64))
+    return Detections(rows[:, 2:], rows[:, 1], rows[:, 0].astype(np.int64))
 
 
 def classified(pairs, class_count=3, score=0.9):
@@ -54,15 +55,18 @@ def random_samples(seed, images=30, class_count=3):
 def random_answers(seed, samples, slip=0.06, class_count=3):
     """Misses, second boxes and wrong classes, with corners off by `slip` of the object's size."""
     random = np.random.default_rng(seed)
-    answers = []
+    predictions = []
     for sample in samples:
-        seen = np.repeat(np.arange(len(sample.labels)), random.integers(4, size=len(sample.labels)))
-        boxes, count = sample.boxes[seen], len(seen)
+        seen = np.repeat(
+            np.arange(len(sample.objects.class_ids)),
+            random.integers(4, size=len(sample.objects.class_ids)),
+        )
+        boxes, count = sample.objects.boxes[seen], len(seen)
         boxes = boxes + random.normal(0, slip, (count, 4)) * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
         guesses = random.integers(class_count, size=count)
-        labels = np.where(random.random(count) < 0.8, sample.labels[seen], guesses)
-        answers.append(detected(*np.column_stack([labels, random.random(count), boxes])))
-    return answers
+        labels = np.where(random.random(count) < 0.8, sample.objects.class_ids[seen], guesses)
+        predictions.append(detected(*np.column_stack([labels, random.random(count), boxes])))
+    return predictions
 
 
 def painted(shots, task="detect", classes=CLASSES):
@@ -86,7 +90,7 @@ def shot(colour, label, split="test", strength=255, name="image.png"):
     )
 
 
-def pycocotools_evaluation(class_count, samples, answers):
+def pycocotools_evaluation(class_count, samples, predictions):
     def xywh(box):
         x1, y1, x2, y2 = box.tolist()
         return [x1, y1, x2 - x1, y2 - y1]
@@ -94,12 +98,14 @@ def pycocotools_evaluation(class_count, samples, answers):
     labels = [
         {"image_id": i, "category_id": int(label), "bbox": xywh(box), "iscrowd": int(crowd)}
         for i, s in enumerate(samples)
-        for label, box, crowd in zip(s.labels, s.boxes, s.ignored, strict=True)
+        for label, box, crowd in zip(
+            s.objects.class_ids, s.objects.boxes, s.objects.ignored, strict=True
+        )
     ]
     detections = [
         {"image_id": i, "category_id": int(label), "bbox": xywh(box), "score": float(score)}
-        for i, a in enumerate(answers)
-        for label, box, score in zip(a.labels, a.boxes, a.scores, strict=True)
+        for i, a in enumerate(predictions)
+        for label, box, score in zip(a.class_ids, a.boxes, a.scores, strict=True)
     ]
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO()

@@ -4,8 +4,8 @@ import pytest
 
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.commands.evaluate import Images, evaluate
+from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.datasets.loading import read_source
-from boxwright_pipelines.datasets.settings import DataParams
 from tests.deploy.onnx_models import picture, write_classifier, write_detector
 
 BOX = (8, 8, 40, 32)

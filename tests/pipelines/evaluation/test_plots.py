@@ -15,9 +15,9 @@ def test_the_confusion_plot_is_bounded_and_keeps_rare_cells(
     tmp_path, monkeypatch, most_rows, found
 ):
     monkeypatch.setattr(plots, "MOST_ROWS", most_rows)
-    answers = [detected((0, 0.9, *BOX))] * 99 + [detected((0, 0.1, *BOX))]
+    predictions = [detected((0, 0.9, *BOX))] * 99 + [detected((0, 0.1, *BOX))]
     plots.write_plots(
-        review("detect", ["a"], [labelled((0, *BOX))] * 100, answers, [0.5]), tmp_path
+        review("detect", ["a"], [labelled((0, *BOX))] * 100, predictions, [0.5]), tmp_path
     )
     rows = json.loads((tmp_path / "confusion.json").read_text())
     assert Counter(row["predicted"] for row in rows) == {"a": found, plots.NO_CLASS: 1}

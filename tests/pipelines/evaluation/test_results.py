@@ -8,8 +8,9 @@ from ruamel.yaml import YAML
 
 from boxwright import load
 from boxwright.errors import BoxwrightError
+from boxwright_pipelines.config.detect import DetectParams
 from boxwright_pipelines.evaluation.results import FILE_NAME, evaluate_model, load_thresholds
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from tests.deploy.onnx_models import write_classifier, write_detector
 from tests.pipelines.evaluation.scenes import painted, shot
 
@@ -18,7 +19,12 @@ def evaluate(folder, dataset):
     write = {"detect": write_detector, "classify": write_classifier}[dataset.task]
     project = Project(folder / "project")
     folder.mkdir(exist_ok=True)
-    evaluate_model(load(write(folder / "model.onnx", classes=dataset.classes)), dataset, project)
+    evaluate_model(
+        load(write(folder / "model.onnx", classes=dataset.classes)),
+        dataset,
+        DetectParams(),
+        project,
+    )
     return project
 
 
@@ -31,7 +37,7 @@ def test_thresholds_come_from_the_validation_split_and_figures_from_each_split(t
     test = [shot("red", 0, strength=90), shot(None, 0)] * 20
     project = evaluate(tmp_path, painted(val + test))
     assert load_thresholds(project) == pytest.approx((0.6, 0.6, 0.6), abs=0.011)
-    assert {split: figures["map"] for split, figures in metrics(project).items()} == {
+    assert {split: metrics["map"] for split, metrics in metrics(project).items()} == {
         "test": round(51 / 101, 4),
         "val": 1,
     }

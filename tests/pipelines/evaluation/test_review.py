@@ -22,8 +22,8 @@ def cells(result):
 
 def test_misses_false_alarms_and_wrong_classes_are_told_apart():
     sample = labelled((0, *LEFT), (0, *MIDDLE), (1, *RIGHT))
-    answer = detected((0, 0.9, *LEFT), (0, 0.8, *LEFT), (2, 0.7, *MIDDLE), (1, 0.4, *RIGHT))
-    result = review("detect", CLASSES, [sample], [answer], HALF)
+    prediction = detected((0, 0.9, *LEFT), (0, 0.8, *LEFT), (2, 0.7, *MIDDLE), (1, 0.4, *RIGHT))
+    result = review("detect", CLASSES, [sample], [prediction], HALF)
     assert cells(result) == {(0, 0): 1, (None, 0): 1, (0, 2): 1, (1, None): 1}
     assert [(c.precision, c.recall) for c in result.classes] == [(0.5, 0.5), (None, 0), (0, None)]
     kinds = [outcome.kind for outcome in result.worst[0].outcomes]
@@ -38,8 +38,8 @@ def test_a_score_equal_to_the_threshold_is_reported():
 
 def test_ignored_boxes_give_neither_misses_nor_false_alarms():
     sample = labelled((0, *LEFT), ignored=[(0, *MIDDLE), (0, *RIGHT)])
-    answer = detected((0, 0.9, 105, 5, 120, 20), (0, 0.8, *LEFT))
-    result = review("detect", ["a"], [sample], [answer], [0.5])
+    prediction = detected((0, 0.9, 105, 5, 120, 20), (0, 0.8, *LEFT))
+    result = review("detect", ["a"], [sample], [prediction], [0.5])
     assert cells(result) == {(0, 0): 1}
     assert not result.worst
     assert "Crowd and difficult boxes (2)" in result.caveats[0]
@@ -56,9 +56,9 @@ def test_recall_counts_every_object_of_a_crowded_image():
 @pytest.mark.parametrize("seed", range(4))
 def test_curves_are_pycocotools_and_every_object_is_in_the_matrix_once(seed):
     samples = random_samples(seed)
-    answers = random_answers(seed, samples)
-    result = review("detect", CLASSES, samples, answers, HALF)
-    expected = pycocotools_evaluation(3, samples, answers).eval["precision"][0, :, :, 0, -1]
+    predictions = random_answers(seed, samples)
+    result = review("detect", CLASSES, samples, predictions, HALF)
+    expected = pycocotools_evaluation(3, samples, predictions).eval["precision"][0, :, :, 0, -1]
     np.testing.assert_allclose([c.curve for c in result.classes], expected.T, atol=1e-4)
     for label, of_class in enumerate(result.classes):
         assert sum(c.count for c in result.confusion if c.actual == label) == of_class.count
@@ -66,9 +66,9 @@ def test_curves_are_pycocotools_and_every_object_is_in_the_matrix_once(seed):
 
 def test_a_good_detector_casts_doubt_on_a_missing_label_but_not_over_a_second_box():
     samples = [labelled((0, *LEFT), name=f"{i}.jpg") for i in range(20)]
-    answers = [detected((0, 0.8, *LEFT))] * 18
-    answers += [detected((0, 0.9, *LEFT), (0, 0.9, *box)) for box in (RIGHT, LEFT)]
-    result = review("detect", ["a"], samples, answers, [0.5])
+    predictions = [detected((0, 0.8, *LEFT))] * 18
+    predictions += [detected((0, 0.9, *LEFT), (0, 0.9, *box)) for box in (RIGHT, LEFT)]
+    result = review("detect", ["a"], samples, predictions, [0.5])
     assert {e.name: e.outcomes[0].kind for e in result.worst} == {
         "18.jpg": "suspect",
         "19.jpg": "false_alarm",
@@ -77,8 +77,8 @@ def test_a_good_detector_casts_doubt_on_a_missing_label_but_not_over_a_second_bo
 
 
 def test_a_model_that_guesses_casts_doubt_on_no_label():
-    samples, answers = classified([(label, 0) for label in (0, 1, 2)] * 20)
-    assert review("classify", CLASSES, samples, answers, ()).suspect_count == 0
+    samples, predictions = classified([(label, 0) for label in (0, 1, 2)] * 20)
+    assert review("classify", CLASSES, samples, predictions, ()).suspect_count == 0
 
 
 def test_an_example_counts_the_mistakes_that_it_has_no_room_for():
@@ -88,8 +88,8 @@ def test_an_example_counts_the_mistakes_that_it_has_no_room_for():
 
 
 def test_examples_are_few_however_many_mistakes_there_are():
-    samples, answers = classified([(0, 0)] * 500 + [(1, 0)] * 50)
-    result = review("classify", CLASSES, samples, answers, ())
+    samples, predictions = classified([(0, 0)] * 500 + [(1, 0)] * 50)
+    result = review("classify", CLASSES, samples, predictions, ())
     assert (len(result.worst), len(result.more_suspects)) == (WORST_IMAGES, MORE_SUSPECT_IMAGES)
     assert result.suspect_count == 50
     assert cells(result) == {(0, 0): 500, (1, 0): 50}

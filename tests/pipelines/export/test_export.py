@@ -15,12 +15,12 @@ import boxwright
 from boxwright.errors import BoxwrightError
 from boxwright.images import fit_image
 from boxwright.metadata import ModelInfo
+from boxwright_pipelines.config.detect import DetectParams
 from boxwright_pipelines.datasets.demo import write_demo
 from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.export import variants
 from boxwright_pipelines.export.graph import finish_model, trace_network
 from boxwright_pipelines.export.proof import check_detections, prove
-from boxwright_pipelines.export.settings import DetectParams
 from boxwright_pipelines.training.answering import Selection, TorchModel
 from boxwright_pipelines.training.checkpoint import load_checkpoint
 from tests.projects import bare_project, run_stages, set_params, write_shapes
@@ -42,7 +42,7 @@ def detector(tmp_path_factory, data):
     return run_stages(bare_project(tmp_path_factory.mktemp("ssd"), data, *settings), "export")
 
 
-def figures(project):
+def metrics(project):
     return json.loads(project.metrics.read_text())["test"]
 
 
@@ -136,7 +136,7 @@ def test_a_file_that_leaves_out_the_vote_fails_the_proof(detector):
 
 
 def test_the_detector_learns_and_its_file_describes_itself(detector):
-    assert figures(detector)["map50"] > 0.15
+    assert metrics(detector)["map50"] > 0.15
     info = boxwright.load(detector.model).info
     assert info.classes == ("apple", "banana", "pear", "strawberry")
     assert len(info.thresholds) == 4
@@ -171,7 +171,7 @@ def test_pycocotools_gives_the_reported_map_from_what_predict_writes(detector, d
     evaluation.evaluate()
     evaluation.accumulate()
     evaluation.summarize()
-    assert evaluation.stats[0] == pytest.approx(figures(detector)["map"], abs=0.002)
+    assert evaluation.stats[0] == pytest.approx(metrics(detector)["map"], abs=0.002)
 
 
 def test_variants_are_scored_and_an_inaccurate_one_is_left_out(detector, monkeypatch):
@@ -207,7 +207,7 @@ def test_tiny_ssd_goes_through_to_onnx(tmp_path, data, tutorial):
         project.history.read_text().split()[0].split(",")
     )
     assert boxwright.load(project.model).info.model == "tiny_ssd"
-    assert tutorial or figures(project)["map50"] > 0.15
+    assert tutorial or metrics(project)["map50"] > 0.15
 
 
 @pytest.mark.parametrize("model", ["auto", "resnet18_scratch"])
@@ -217,7 +217,7 @@ def test_a_classifier_goes_from_folders_to_a_prediction(tmp_path, model):
     size = f"model.image_size={64 if model == 'auto' else 32}"
     project = bare_project(tmp_path / "project", shapes, *settings, size, "train.epochs=5")
     run_stages(project, "report")
-    assert figures(project)["accuracy"] > 0.8
+    assert metrics(project)["accuracy"] > 0.8
 
     exported = boxwright.load(project.model)
     images = sorted(shapes.glob("*/1.png"))

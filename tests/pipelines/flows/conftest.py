@@ -4,7 +4,7 @@ import pytest
 from dvc.repo import Repo
 
 from boxwright_pipelines.flows.pipeline import Pipeline
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 
 # The real DVC, with stages that take no time. `use` comes first, to show that order is DVC's.
 TOY = """

@@ -16,7 +16,7 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.store import Store
 from tests.pipelines.flows.swatches import SETTINGS, add_swatches, mislabel, write_swatches
 from tests.pipelines.flows.waiting import all_ended, wait_for
@@ -74,12 +74,12 @@ class Schedule:
         (self.deployment,) = (found["id"] for found in wait_for(lambda: self.find("deployments")))
 
     def post(self, path, **body):
-        def answer():
+        def prediction():
             response = httpx.post(f"{self.api}/{path}", json=body, timeout=120, trust_env=False)
             # SQLite was busy. Prefect's own client tries again too.
             return response.status_code != httpx.codes.SERVICE_UNAVAILABLE and response
 
-        return wait_for(answer).raise_for_status().json()
+        return wait_for(prediction).raise_for_status().json()
 
     def find(self, kind, run=None):
         return self.post(f"{kind}/filter", flow_runs=run and {"id": {"any_": [run]}})

@@ -7,9 +7,10 @@ import json
 import numpy as np
 from safetensors.numpy import save_file
 
+from boxwright.detections import Detections
+from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
 from boxwright_pipelines.releases.promotion import promote
-from boxwright_pipelines.releases.settings import ReleaseParams
 from boxwright_pipelines.training.blueprint import METADATA_KEY, Blueprint
 from boxwright_pipelines.training.lineage import TENSOR_NAME, pack_digests
 from tests.deploy.onnx_models import CLASSES, picture, write_detector
@@ -30,7 +31,9 @@ def colour_dataset(colours=CLASSES * 5, labels=None, task="detect", val=0, class
         files[digest] = file.getvalue()
         boxes, indices = np.array([box], np.float32), np.array([classes.index(label)])
         split = "val" if place < val else "test"
-        samples.append(Sample(f"{place}.png", digest, 64, 48, split, boxes, indices, indices < 0))
+        samples.append(
+            Sample(f"{place}.png", digest, 64, 48, split, Detections(boxes, None, indices))
+        )
     digest = hashlib.sha256(repr((colours, labels, val)).encode()).hexdigest()
     ids = tuple(range(len(classes)))
     return Dataset(

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 from dvc.repo import Repo
 
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.store import Store
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from boxwright import load
+from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.releases.gate import Contender, judge
-from boxwright_pipelines.releases.settings import ReleaseParams
 from tests.deploy.onnx_models import CLASSES, write_classifier, write_detector
 from tests.pipelines.releases.colours import SWAPPED, colour_dataset
 

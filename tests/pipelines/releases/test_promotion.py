@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from boxwright.errors import BoxwrightError
+from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.releases.manual import listing, roll_back
-from boxwright_pipelines.releases.settings import ReleaseParams
 from boxwright_pipelines.releases.store import release_folder
 from tests.deploy.onnx_models import CLASSES
 from tests.pipelines.releases.colours import SWAPPED, colour_dataset, offer

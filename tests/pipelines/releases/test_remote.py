@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.manual import fetch, listing, roll_back
 from boxwright_pipelines.releases.remote import ReleaseRemote, open_repo
 from boxwright_pipelines.releases.store import Store

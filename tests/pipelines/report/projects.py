@@ -4,10 +4,11 @@ import json
 from dataclasses import replace
 
 from boxwright import load
+from boxwright_pipelines.config.detect import DetectParams
 from boxwright_pipelines.datasets.dataset import Problem
 from boxwright_pipelines.datasets.store import save_dataset
 from boxwright_pipelines.evaluation.results import evaluate_model
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.report.page import write_report
 from tests.deploy.onnx_models import picture, write_classifier, write_detector
 
@@ -27,7 +28,7 @@ def reported(folder, dataset, history=HISTORY):
     write(project.model, classes=dataset.classes[:3])
     summary = {"format_version": 1, "notes": ["It answers as the checkpoint does."]}
     (project.export / "summary.json").write_text(json.dumps(summary))
-    evaluate_model(load(project.model), dataset, project)
+    evaluate_model(load(project.model), dataset, DetectParams(), project)
 
     project.preview.parent.mkdir(parents=True)
     picture(red=(8, 8, 40, 32)).save(project.preview)

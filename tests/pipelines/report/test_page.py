@@ -1,7 +1,7 @@
 import pytest
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.report.page import add_decision, write_report
 from tests.pipelines.evaluation.scenes import painted, shot
 from tests.pipelines.report.projects import MARKUP, reported

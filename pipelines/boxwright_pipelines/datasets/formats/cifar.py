@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.datasets.folder import Folder
-from boxwright_pipelines.datasets.labels import Entry, Labels, whole_image
-from boxwright_pipelines.datasets.split_names import split_in
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import Entry, Labels, whole_image
+from boxwright_pipelines.datasets.formats.split_names import split_in
 
 _BATCH = re.compile(r"(data_batch_\d+|test_batch)(\.bin)?")
 _SHAPE = (3, 32, 32)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from posixpath import dirname
 
+from boxwright_pipelines.datasets.checks.problems import Fault
 from boxwright_pipelines.datasets.dataset import Split
-from boxwright_pipelines.datasets.folder import Folder
-from boxwright_pipelines.datasets.labels import Entry, Labels, whole_image
-from boxwright_pipelines.datasets.problems import Fault
-from boxwright_pipelines.datasets.split_names import split_in
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import Entry, Labels, whole_image
+from boxwright_pipelines.datasets.formats.split_names import split_in
 
 # Folders that say what kind of file they hold, not what the pictures show.
 _NOT_CLASSES = frozenset({"images", "imgs", "jpegimages", "labels", "annotations"})

@@ -5,10 +5,17 @@ from posixpath import basename
 from typing import Any
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.datasets.folder import Folder
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import (
+    Box,
+    Entry,
+    Labels,
+    class_name,
+    number,
+    stated_size,
+)
+from boxwright_pipelines.datasets.formats.split_names import split_in
 from boxwright_pipelines.datasets.formats.tables import attach_tables
-from boxwright_pipelines.datasets.labels import Box, Entry, Labels, class_name, number, stated_size
-from boxwright_pipelines.datasets.split_names import split_in
 
 # The COCO release labels the same images for other tasks too.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")

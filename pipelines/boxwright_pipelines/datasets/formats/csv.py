@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.datasets.folder import Folder
-from boxwright_pipelines.datasets.formats.tables import attach_tables
-from boxwright_pipelines.datasets.labels import (
+from boxwright_pipelines.datasets.checks.problems import Fault
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import (
     Box,
     Entry,
     Labels,
@@ -19,8 +19,8 @@ from boxwright_pipelines.datasets.labels import (
     number,
     stated_size,
 )
-from boxwright_pipelines.datasets.problems import Fault
-from boxwright_pipelines.datasets.split_names import split_in
+from boxwright_pipelines.datasets.formats.split_names import split_in
+from boxwright_pipelines.datasets.formats.tables import attach_tables
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30  # rows

@@ -8,9 +8,9 @@ from typing import BinaryIO
 import numpy as np
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.datasets.folder import Folder
-from boxwright_pipelines.datasets.labels import Box, Entry, Labels
-from boxwright_pipelines.datasets.split_names import split_in
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import Box, Entry, Labels
+from boxwright_pipelines.datasets.formats.split_names import split_in
 
 _MARKER = struct.pack("<I", 0xCED7230A)
 _LENGTH_BITS = 29  # the three bits above say whether this is a whole record or which part of one

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from posixpath import basename, dirname, splitext
 
+from boxwright_pipelines.datasets.checks.problems import Fault
 from boxwright_pipelines.datasets.dataset import Split
-from boxwright_pipelines.datasets.folder import Folder
-from boxwright_pipelines.datasets.labels import Labels, most_held_out
-from boxwright_pipelines.datasets.problems import Fault
-from boxwright_pipelines.datasets.split_names import split_in, words
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import Labels, most_held_out
+from boxwright_pipelines.datasets.formats.split_names import split_in, words
 
 _PRESENCE = re.compile(r"\S+\s+(-1|0|1)")  # a line of VOC's lists by class, such as cat_train.txt
 _LABEL_FILE = re.compile(r"\s+\S+\.xml$")  # which some lists give after the image

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from posixpath import dirname
 
-from boxwright_pipelines.datasets.folder import Folder
-from boxwright_pipelines.datasets.labels import Entry, Labels
-from boxwright_pipelines.datasets.split_names import split_in
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import Entry, Labels
+from boxwright_pipelines.datasets.formats.split_names import split_in
 
 
 def attach_tables(

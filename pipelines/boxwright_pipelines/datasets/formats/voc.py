@@ -3,9 +3,16 @@
 from posixpath import basename, splitext
 from xml.etree import ElementTree
 
-from boxwright_pipelines.datasets.folder import Folder
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import (
+    Box,
+    Entry,
+    Labels,
+    class_name,
+    number,
+    stated_size,
+)
 from boxwright_pipelines.datasets.formats.split_lists import apply_lists, find_lists
-from boxwright_pipelines.datasets.labels import Box, Entry, Labels, class_name, number, stated_size
 
 
 def read(folder: Folder) -> Labels | None:

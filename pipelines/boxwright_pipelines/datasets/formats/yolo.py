@@ -5,10 +5,10 @@ from functools import cache
 from posixpath import basename, dirname, splitext
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.datasets.folder import Folder
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import MAX_BOXES, Box, Entry, Labels, number
 from boxwright_pipelines.datasets.formats.split_lists import apply_lists, find_lists
 from boxwright_pipelines.datasets.formats.yolo_config import Config, Names, read_config
-from boxwright_pipelines.datasets.labels import MAX_BOXES, Box, Entry, Labels, number
 
 _ROW = re.compile(r"^[ \t]*\d[\d.eE+]*([ \t,;]+[-+.\d][-+.,\deE]*){4}", re.MULTILINE)
 _SURELY_PIXELS = 2.0  # a box may overshoot the frame, but not by the frame's whole size

@@ -9,8 +9,8 @@ import yaml
 
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.dataset import Split
-from boxwright_pipelines.datasets.folder import Folder
-from boxwright_pipelines.datasets.labels import class_name, most_held_out
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import class_name, most_held_out
 
 _NAME_LISTS = re.compile(
     r".*\.(names|labels)|_?(classes|class_?names|class_?list|labels|names)\.txt", re.IGNORECASE

@@ -2,12 +2,12 @@
 
 import torch
 
+from boxwright_pipelines.config.model import ModelName
 from boxwright_pipelines.training.blueprint import Blueprint
 from boxwright_pipelines.training.learners.base import Learner
 from boxwright_pipelines.training.learners.classifier import ClassifierLearner
 from boxwright_pipelines.training.learners.ssd import SSDLearner
 from boxwright_pipelines.training.learners.tiny_ssd import TinySSDLearner
-from boxwright_pipelines.training.settings import ModelName
 
 __all__ = ["Learner", "build_learner"]
 

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from boxwright_components.boxes.voting import Grid
 from boxwright_components.models.freezing import freeze_all_layers, freeze_early_layers
-from boxwright_pipelines.section import unless_auto
+from boxwright_pipelines.config.section import unless_auto
+from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.training.batches import Batch
 from boxwright_pipelines.training.blueprint import Blueprint
 from boxwright_pipelines.training.muon import Muon, suits_muon
-from boxwright_pipelines.training.settings import TrainParams
 
 # A batch's "loss", and any other figures worth logging, by name.
 Objective = Callable[[Batch], dict[str, Tensor]]

@@ -5,10 +5,10 @@ from typing import Self
 from torch import Tensor, nn
 
 from boxwright_components.models.classifier import Classifier, balanced_cross_entropy, resnet18
+from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.training.backbones import create_backbone
 from boxwright_pipelines.training.batches import Batch
 from boxwright_pipelines.training.learners.base import Learner, Objective, to_images
-from boxwright_pipelines.training.settings import TrainParams
 
 
 class ClassifierLearner(Learner):

@@ -8,10 +8,10 @@ from boxwright_components.boxes.voting import Grid
 from boxwright_components.models.backbone import FeatureMaps
 from boxwright_components.models.ssd import SSD
 from boxwright_components.models.ssd_loss import ssd_loss
+from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.training.backbones import create_backbone
 from boxwright_pipelines.training.batches import Batch
 from boxwright_pipelines.training.learners.base import Learner, Objective, to_images
-from boxwright_pipelines.training.settings import TrainParams
 
 CHANNELS = 48
 CLOSE_UP_BACKBONE_RATE = 0.1

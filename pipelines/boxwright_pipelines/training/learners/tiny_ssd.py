@@ -7,10 +7,10 @@ from boxwright.errors import BoxwrightError
 from boxwright_components.boxes.coding import decode_offsets
 from boxwright_components.models.tiny_ssd import ANCHORS_PER_CELL, MIN_SIDE, TinySSD
 from boxwright_components.models.tiny_ssd_loss import tiny_ssd_loss
-from boxwright_pipelines.section import unless_auto
+from boxwright_pipelines.config.section import unless_auto
+from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.training.batches import Batch
 from boxwright_pipelines.training.learners.base import Learner, Objective, to_images
-from boxwright_pipelines.training.settings import TrainParams
 
 TUTORIAL_RATE = 0.2
 TUTORIAL_WEIGHT_DECAY = 5e-4

@@ -10,11 +10,13 @@ from pydantic import BaseModel
 
 from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.augmentation.settings import AugmentParams
-from boxwright_pipelines.datasets.settings import DataParams
-from boxwright_pipelines.export.settings import DetectParams, ExportParams
-from boxwright_pipelines.project import Project
-from boxwright_pipelines.training.settings import ModelParams, TrainParams
+from boxwright_pipelines.config.augment import AugmentParams
+from boxwright_pipelines.config.data import DataParams
+from boxwright_pipelines.config.detect import DetectParams
+from boxwright_pipelines.config.export import ExportParams
+from boxwright_pipelines.config.model import ModelParams
+from boxwright_pipelines.config.train import TrainParams
+from boxwright_pipelines.project.paths import Project
 
 # Where the data lies is no reason to read it again, and its address may hold a password.
 SOURCE_LEFT_OUT = "left out"

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from boxwright_pipelines.section import Section
+from boxwright_pipelines.config.section import Section
 
 Format = Literal["auto", "coco", "voc", "yolo", "csv", "recordio", "cifar", "folders"]
 

@@ -11,10 +11,10 @@ from urllib.parse import unquote
 
 from boxwright.errors import BoxwrightError
 from boxwright.images import IMAGE_SUFFIXES
-from boxwright_pipelines.datasets.labels import Entry, Labels
-from boxwright_pipelines.datasets.listing import list_files
-from boxwright_pipelines.datasets.problems import Fault
-from boxwright_pipelines.datasets.split_names import split_in
+from boxwright_pipelines.datasets.checks.problems import Fault
+from boxwright_pipelines.datasets.formats.labels import Entry, Labels
+from boxwright_pipelines.datasets.formats.split_names import split_in
+from boxwright_pipelines.datasets.sources.listing import list_files
 
 _MASK_FOLDERS = frozenset({"segmentationclass", "segmentationobject", "masks"})
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from boxwright.metadata import Task
+from boxwright_pipelines.datasets.checks.problems import Fault, Findings
 from boxwright_pipelines.datasets.dataset import SPLITS, Split
-from boxwright_pipelines.datasets.problems import Fault, Findings
 
 MAX_BOXES = 10_000  # an image
 

@@ -20,27 +20,27 @@ TITLES = {
     "macro_f1": "macro F1",
     "worst_recall": "worst class's recall",
 }
-CLASS_HEADLINES = {"map": "AP", "accuracy": "recall"}  # what each headline is for one class
+CLASS_METRICS = {"map": "AP", "accuracy": "recall"}  # what each headline is for one class
 
 
 @dataclass(frozen=True)
-class ClassFigures:
-    headline: float  # AP for a detector, recall for a classifier
+class ClassMetrics:
+    primary: float  # AP for a detector, recall for a classifier
     count: int  # labelled objects, crowd and difficult ones left out
 
 
 @dataclass(frozen=True)
-class Figures:
+class Metrics:
     """What is undefined is absent, such as the AP of small objects where there are none."""
 
-    headline_name: str  # "map" or "accuracy"
+    primary_name: str  # "map" or "accuracy"
     summary: dict[str, float]
-    by_class: dict[str, ClassFigures]  # only the classes that have labelled objects
+    by_class: dict[str, ClassMetrics]  # only the classes that have labelled objects
 
     @property
-    def headline(self) -> float:
+    def primary(self) -> float:
         """The one figure that ranks models; 0 where nothing is labelled."""
-        return self.summary.get(self.headline_name, 0.0)
+        return self.summary.get(self.primary_name, 0.0)
 
 
 def describe(summary: dict[str, float]) -> str:

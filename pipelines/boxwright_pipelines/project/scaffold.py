@@ -7,10 +7,10 @@ from pathlib import Path
 
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
-from boxwright_pipelines.datasets.credentials import is_url, stash_credentials
-from boxwright_pipelines.datasets.known import KNOWN_NAMES
-from boxwright_pipelines.params import Params, apply_settings, render_params
-from boxwright_pipelines.project import Project
+from boxwright_pipelines.config.params import Params, apply_settings, render_params
+from boxwright_pipelines.datasets.sources.credentials import is_url, stash_credentials
+from boxwright_pipelines.datasets.sources.known import KNOWN_NAMES
+from boxwright_pipelines.project.paths import Project
 
 IGNORED = ("/.boxwright/", "/artifacts/", "/predictions/", "/releases/", "/reports/")
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
@@ -31,7 +31,7 @@ def create_project(directory: Path, source: str | None, settings: list[str]) -> 
     with (project.root / ".gitignore").open("a", encoding="utf-8") as ignore:
         ignore.write("\n" * bool(ignore.tell()) + "".join(f"{line}\n" for line in IGNORED))
     is_new_repository = _set_up_git_and_dvc(project.root)
-    project.pipeline.write_bytes(files(__package__).joinpath("dvc.yaml").read_bytes())
+    project.pipeline.write_bytes(files("boxwright_pipelines").joinpath("dvc.yaml").read_bytes())
     project.params.write_text(render_params(params), encoding="utf-8")
     if is_new_repository:
         _first_commit(project.root)

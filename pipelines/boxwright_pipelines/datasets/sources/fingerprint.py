@@ -4,12 +4,12 @@ import hashlib
 import json
 from pathlib import Path
 
-from boxwright_pipelines.datasets.credentials import restore_credentials
-from boxwright_pipelines.datasets.known import KNOWN_NAMES
-from boxwright_pipelines.datasets.listing import content_hashes, list_files, stamp_of
-from boxwright_pipelines.datasets.remote import list_remote, version_of
-from boxwright_pipelines.datasets.settings import DataParams
-from boxwright_pipelines.datasets.sources import as_mistake, local_copy, local_path
+from boxwright_pipelines.config.data import DataParams
+from boxwright_pipelines.datasets.sources.credentials import restore_credentials
+from boxwright_pipelines.datasets.sources.fetch import as_mistake, local_copy, local_path
+from boxwright_pipelines.datasets.sources.known import KNOWN_NAMES
+from boxwright_pipelines.datasets.sources.listing import content_hashes, list_files, stamp_of
+from boxwright_pipelines.datasets.sources.remote import list_remote, version_of
 
 
 def fingerprint(params: DataParams, state: Path) -> str:

@@ -1,8 +1,8 @@
-"""The `detect` and `export` sections of params.yaml."""
+"""The `detect` section of params.yaml."""
 
 from pydantic import Field, PositiveInt
 
-from boxwright_pipelines.section import Auto, Section
+from boxwright_pipelines.config.section import Auto, Section
 
 
 class DetectParams(Section):
@@ -12,10 +12,3 @@ class DetectParams(Section):
     """For ssd: after NMS, the anchors around each detection refine its box and its score."""
     max_detections: Auto | PositiveInt = "auto"
     """The most detections an image. auto leaves ample room over the most crowded labelled image."""
-
-
-class ExportParams(Section):
-    int8: bool = False
-    """Also write model.int8.onnx, which is faster on a CPU."""
-    fp16: bool = False
-    """Also write model.fp16.onnx, meant for GPUs."""

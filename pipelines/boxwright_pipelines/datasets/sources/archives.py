@@ -15,7 +15,7 @@ from typing import IO
 
 from boxwright.errors import BoxwrightError
 from boxwright.progress import progress
-from boxwright_pipelines.datasets.listing import is_passed_over
+from boxwright_pipelines.datasets.sources.listing import is_passed_over
 
 MAX_UNPACKED_BYTES = 500 * 10**9
 MAX_MEMBERS = 5_000_000

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from boxwright_pipelines.datasets.checks.inspection import ImageFacts
+from boxwright_pipelines.datasets.checks.problems import Fault, Findings
 from boxwright_pipelines.datasets.dataset import DECIMALS
-from boxwright_pipelines.datasets.inspection import ImageFacts
-from boxwright_pipelines.datasets.labels import MAX_BOXES, Box, Entry, Labels
-from boxwright_pipelines.datasets.problems import Fault, Findings
+from boxwright_pipelines.datasets.formats.labels import MAX_BOXES, Box, Entry, Labels
 
 _SLACK = 1.0  # pixels of overshoot that come from rounding or from counting from 1
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boxwright.answers import Answered, Boxes, Probabilities
+from boxwright.detections import Detections
 from boxwright.errors import BoxwrightError
+from boxwright.inference import Probabilities, SizedPrediction
 from boxwright.metadata import ModelInfo
 
 # For a file that carries no thresholds of its own.
@@ -28,7 +29,7 @@ class Detection:
 
 
 @dataclass(frozen=True)
-class Guess:
+class ClassScore:
     """One class and its probability."""
 
     label: str
@@ -55,7 +56,7 @@ class Classified:
     height: int
     label: str
     score: float
-    runners_up: tuple[Guess, ...]  # by falling score
+    runners_up: tuple[ClassScore, ...]  # by falling score
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ class Failed:
     error: str
 
 
-Prediction = Detected | Classified
-Record = Prediction | Failed
+Result = Detected | Classified
+Record = Result | Failed
 
 
 def to_json(record: Record) -> str:
@@ -84,7 +85,9 @@ def from_json(line: str) -> Record:
     if "detections" in fields:
         found = (Detection(d["label"], d["score"], tuple(d["box"])) for d in fields["detections"])
         return Detected(**fields | {"detections": tuple(found)})
-    return Classified(**fields | {"runners_up": tuple(Guess(**g) for g in fields["runners_up"])})
+    return Classified(
+        **fields | {"runners_up": tuple(ClassScore(**g) for g in fields["runners_up"])}
+    )
 
 
 class Interpreter:
@@ -102,31 +105,33 @@ class Interpreter:
         thresholds = (info.thresholds or DEFAULT_THRESHOLD) if score is None else score
         self._thresholds = np.full(len(info.classes), thresholds, np.float32)
 
-    def interpret(self, image: str | None, answered: Answered) -> Prediction:
-        answer, width, height = answered.answer, answered.width, answered.height
-        if isinstance(answer, Probabilities):
-            best, *rest = self._guesses(answer)
+    def interpret(self, image: str | None, sized: SizedPrediction) -> Result:
+        prediction, width, height = sized.prediction, sized.width, sized.height
+        if isinstance(prediction, Probabilities):
+            best, *rest = self._guesses(prediction)
             runners_up = tuple(guess for guess in rest if guess.score >= self._least_guess)
             return Classified(image, width, height, best.label, best.score, runners_up)
-        return Detected(image, width, height, self._detections(answer), self._is_capped(answer))
+        return Detected(
+            image, width, height, self._detections(prediction), self._is_capped(prediction)
+        )
 
-    def _guesses(self, answer: Probabilities) -> list[Guess]:
-        order = np.argsort(-answer.values, kind="stable")[: 1 + RUNNERS_UP]
-        scores = _rounded(answer.values[order], _SCORE_DECIMALS)
-        return [Guess(self._info.classes[i], s) for i, s in zip(order, scores, strict=True)]
+    def _guesses(self, prediction: Probabilities) -> list[ClassScore]:
+        order = np.argsort(-prediction.values, kind="stable")[: 1 + RUNNERS_UP]
+        scores = _rounded(prediction.values[order], _SCORE_DECIMALS)
+        return [ClassScore(self._info.classes[i], s) for i, s in zip(order, scores, strict=True)]
 
-    def _detections(self, answer: Boxes) -> tuple[Detection, ...]:
-        kept = answer.scores >= self._thresholds[answer.labels]
-        labels = [self._info.classes[index] for index in answer.labels[kept].tolist()]
-        scores = _rounded(answer.scores[kept], _SCORE_DECIMALS)
-        boxes = map(tuple, _rounded(answer.boxes[kept], _PIXEL_DECIMALS))
+    def _detections(self, prediction: Detections) -> tuple[Detection, ...]:
+        kept = prediction.scores >= self._thresholds[prediction.class_ids]
+        labels = [self._info.classes[index] for index in prediction.class_ids[kept].tolist()]
+        scores = _rounded(prediction.scores[kept], _SCORE_DECIMALS)
+        boxes = map(tuple, _rounded(prediction.boxes[kept], _PIXEL_DECIMALS))
         return tuple(map(Detection, labels, scores, boxes))
 
-    def _is_capped(self, answer: Boxes) -> bool:
-        full = 0 < self._info.max_detections <= len(answer.scores)
+    def _is_capped(self, prediction: Detections) -> bool:
+        full = 0 < self._info.max_detections <= len(prediction.scores)
         # The vote comes after the cap, and may sink a few rows below what the cap cut off.
-        nearly_last = -1 - len(answer.scores) // 10
-        return full and bool(answer.scores[nearly_last] >= self._thresholds.min())
+        nearly_last = -1 - len(prediction.scores) // 10
+        return full and bool(prediction.scores[nearly_last] >= self._thresholds.min())
 
 
 def _rounded(values: np.ndarray, decimals: int) -> list:

@@ -14,13 +14,22 @@ from urllib.parse import unquote
 
 from boxwright.errors import BoxwrightError
 from boxwright.progress import track
-from boxwright_pipelines.datasets.archives import is_archive, unpack
+from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.datasets.cache import read_cache, write_cache
-from boxwright_pipelines.datasets.credentials import is_url, public_source, restore_credentials
-from boxwright_pipelines.datasets.known import DEMO, KNOWN, KNOWN_NAMES, Download
-from boxwright_pipelines.datasets.listing import hash_file, list_files, verify_checksum
-from boxwright_pipelines.datasets.remote import RemoteFile, download, list_remote, version_of
-from boxwright_pipelines.datasets.settings import DataParams
+from boxwright_pipelines.datasets.sources.archives import is_archive, unpack
+from boxwright_pipelines.datasets.sources.credentials import (
+    is_url,
+    public_source,
+    restore_credentials,
+)
+from boxwright_pipelines.datasets.sources.known import DEMO, KNOWN, KNOWN_NAMES, Download
+from boxwright_pipelines.datasets.sources.listing import hash_file, list_files, verify_checksum
+from boxwright_pipelines.datasets.sources.remote import (
+    RemoteFile,
+    download,
+    list_remote,
+    version_of,
+)
 
 _PARALLEL_DOWNLOADS = 8
 
@@ -136,9 +145,10 @@ def _built(slot: Path, key: str, build: Callable[[Path], None]) -> Path:
 
 
 def _demo(state: Path) -> Path:
-    from boxwright_pipelines.datasets import demo, demo_art
+    from boxwright_pipelines.datasets import demo
+    from boxwright_pipelines.datasets.demo import art
 
-    code = " ".join(hash_file(Path(str(module.__file__))) for module in (demo, demo_art))
+    code = " ".join(hash_file(Path(str(module.__file__))) for module in (demo, art))
     return _built(state / "data" / "source", code, demo.write_demo)
 
 

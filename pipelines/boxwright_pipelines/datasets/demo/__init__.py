@@ -6,11 +6,11 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageFilter
 
-from boxwright_pipelines.datasets import demo_art
 from boxwright_pipelines.datasets.dataset import SPLITS
-from boxwright_pipelines.datasets.labels import Box
+from boxwright_pipelines.datasets.demo import art
+from boxwright_pipelines.datasets.formats.labels import Box
 
-CLASSES = demo_art.CLASSES
+CLASSES = art.CLASSES
 
 _EMPTY_EVERY = 13  # images
 _MAX_HIDDEN = 0.3  # of a box, by any one other
@@ -41,8 +41,8 @@ def write_demo(
 
 
 def _scene(rng: Generator, size: tuple[int, int], count: int) -> tuple[Image.Image, list[Box]]:
-    picture = demo_art.background(rng, size)
-    for kind in rng.choice(demo_art.DISTRACTORS, rng.integers(1, 5)):
+    picture = art.background(rng, size)
+    for kind in rng.choice(art.DISTRACTORS, rng.integers(1, 5)):
         cutout = _cutout(rng, kind, min(size) * rng.uniform(0.12, 0.28))
         _lay(picture, cutout, _place(rng, kind, cutout, size))
     boxes: list[Box] = []
@@ -58,7 +58,7 @@ def _scene(rng: Generator, size: tuple[int, int], count: int) -> tuple[Image.Ima
 
 def _cutout(rng: Generator, kind: str, side: float) -> Image.Image:
     """A sprite scaled, stretched a little, turned, and cropped to what shows."""
-    sprite = demo_art.sprite(kind, int(rng.integers(demo_art.VARIANTS)))
+    sprite = art.sprite(kind, int(rng.integers(art.VARIANTS)))
     if rng.random() < 0.5:
         sprite = sprite.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     width, height = (max(8, round(side * stretch)) for stretch in rng.uniform(0.92, 1.08, 2))

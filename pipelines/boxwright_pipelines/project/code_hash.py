@@ -11,7 +11,11 @@ _IMPORT = re.compile(
     r"^\s*(?:from (boxwright[\w.]*) import (\([^)]*\)|.*)|import (boxwright[\w.]*))", re.M
 )
 # What these decide reaches a stage through its plan, so a change to them needs no rerun by itself.
-_SPOKEN_FOR = ("boxwright", "boxwright_pipelines.plans", "boxwright_pipelines.params")
+_SPOKEN_FOR = (
+    "boxwright",
+    "boxwright_pipelines.project.plans",
+    "boxwright_pipelines.config.params",
+)
 
 
 def code_hash(module: str) -> str:

@@ -8,7 +8,10 @@ from posixpath import dirname, splitext
 import numpy as np
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.datasets.folder import Folder
+from boxwright_pipelines.config.data import Format
+from boxwright_pipelines.datasets.checks.inspection import ImageFacts
+from boxwright_pipelines.datasets.checks.problems import Fault
+from boxwright_pipelines.datasets.checks.repair import corners_in_pixels
 from boxwright_pipelines.datasets.formats import (
     cifar,
     class_folders,
@@ -18,11 +21,13 @@ from boxwright_pipelines.datasets.formats import (
     voc,
     yolo,
 )
-from boxwright_pipelines.datasets.inspection import ImageFacts
-from boxwright_pipelines.datasets.labels import Entry, Labels, look_like_fractions, merge_copies
-from boxwright_pipelines.datasets.problems import Fault
-from boxwright_pipelines.datasets.repair import corners_in_pixels
-from boxwright_pipelines.datasets.settings import Format
+from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.labels import (
+    Entry,
+    Labels,
+    look_like_fractions,
+    merge_copies,
+)
 
 # Where copies cover the same images the earlier format is used: it says more about each box.
 _READERS: dict[str, Callable[[Folder], Labels | None]] = {

@@ -8,20 +8,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from boxwright.detections import Detections
 from boxwright.images import Fitted, ImageError, ImageSource, Pixels, fit_image
 from boxwright.metadata import ModelInfo, Task
 from boxwright.parallel import batched, map_in_threads
 
 BATCH_SIZE = 16
-
-
-@dataclass(frozen=True)
-class Boxes:
-    """A detector's answer, by falling score."""
-
-    boxes: NDArray[np.float32]  # (n, 4): x1, y1, x2, y2 in pixels of the image as shown
-    scores: NDArray[np.float32]  # (n,)
-    labels: NDArray[np.int64]  # (n,): indices into the model's classes
 
 
 @dataclass(frozen=True)
@@ -31,14 +23,14 @@ class Probabilities:
     values: NDArray[np.float32]  # (classes,), summing to 1
 
 
-Answer = Boxes | Probabilities
+Prediction = Detections | Probabilities
 
 
 @dataclass(frozen=True)
-class Answered:
+class SizedPrediction:
     """An answer, with the size at which a viewer shows its image."""
 
-    answer: Answer
+    prediction: Prediction
     width: int
     height: int
 
@@ -59,26 +51,26 @@ class Model(Protocol):
 
 def read_outputs(
     task: Task, outputs: Sequence[np.ndarray], sizes: Sequence[tuple[int, int]]
-) -> list[Answer]:
+) -> list[Prediction]:
     """Split a batch's outputs into one answer an image, given each image's (width, height)."""
     if task == "classify":
         return [Probabilities(row) for row in outputs[0]]
     return [
-        Boxes(boxes[:count] * np.array(size * 2, np.float32), scores[:count], labels[:count])
+        Detections(boxes[:count] * np.array(size * 2, np.float32), scores[:count], labels[:count])
         for boxes, scores, labels, count, size in zip(*outputs, sizes, strict=True)
     ]
 
 
-def answer_images(
+def predict_images(
     model: Model, sources: Iterable[ImageSource], batch_size: int = BATCH_SIZE
-) -> Iterator[Answer]:
+) -> Iterator[Prediction]:
     """One answer an image, in order. An unusable image raises an ImageError that names it."""
-    return (answered.answer for answered in answer_or_raise(model, sources, batch_size))
+    return (sized.prediction for sized in predict_or_raise(model, sources, batch_size))
 
 
-def answer_or_raise(
+def predict_or_raise(
     model: Model, sources: Iterable[ImageSource], batch_size: int = BATCH_SIZE
-) -> Iterator[Answered]:
+) -> Iterator[SizedPrediction]:
     """As `answer_images`, with each image's size."""
     for index, (source, outcome) in enumerate(try_images(model, sources, batch_size)):
         if isinstance(outcome, ImageError):
@@ -92,7 +84,7 @@ def try_images(
     sources: Iterable[ImageSource],
     batch_size: int = BATCH_SIZE,
     threads: int | None = None,
-) -> Iterator[tuple[ImageSource, Answered | ImageError]]:
+) -> Iterator[tuple[ImageSource, SizedPrediction | ImageError]]:
     """Each source with its answer or its fault, in order, holding only a few images at a time."""
 
     def fit(source: ImageSource) -> tuple[ImageSource, Fitted | ImageError]:
@@ -114,15 +106,15 @@ def try_images(
 
 def _run(
     model: Model, batch: Sequence[tuple[ImageSource, Fitted | ImageError]]
-) -> list[tuple[ImageSource, Answered | ImageError]]:
+) -> list[tuple[ImageSource, SizedPrediction | ImageError]]:
     usable = [image for _, image in batch if isinstance(image, Fitted)]
-    answers: Iterator[Answer] = iter(())
+    predictions: Iterator[Prediction] = iter(())
     if usable:
         outputs = model.run(np.stack([image.pixels for image in usable]))
         sizes = [(image.width, image.height) for image in usable]
-        answers = iter(read_outputs(model.info.task, outputs, sizes))
+        predictions = iter(read_outputs(model.info.task, outputs, sizes))
     return [
-        (source, Answered(next(answers), image.width, image.height))
+        (source, SizedPrediction(next(predictions), image.width, image.height))
         if isinstance(image, Fitted)
         else (source, image)
         for source, image in batch

@@ -12,12 +12,14 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
 
 from boxwright.errors import BoxwrightError, require_known_format
-from boxwright_pipelines.augmentation.settings import AugmentParams
-from boxwright_pipelines.datasets.settings import DataParams
-from boxwright_pipelines.export.settings import DetectParams, ExportParams
-from boxwright_pipelines.releases.settings import ReleaseParams
-from boxwright_pipelines.section import Section
-from boxwright_pipelines.training.settings import ModelParams, TrainParams
+from boxwright_pipelines.config.augment import AugmentParams
+from boxwright_pipelines.config.data import DataParams
+from boxwright_pipelines.config.detect import DetectParams
+from boxwright_pipelines.config.export import ExportParams
+from boxwright_pipelines.config.model import ModelParams
+from boxwright_pipelines.config.release import ReleaseParams
+from boxwright_pipelines.config.section import Section
+from boxwright_pipelines.config.train import TrainParams
 
 FORMAT_VERSION = 1
 COMMENT_WIDTH = 100

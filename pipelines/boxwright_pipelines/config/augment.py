@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from boxwright_pipelines.section import Auto, Section
+from boxwright_pipelines.config.section import Auto, Section
 
 
 class AugmentParams(Section):

@@ -12,8 +12,8 @@ from boxwright.images import ImageError, verify_image
 from boxwright.parallel import core_count, map_in_threads
 from boxwright.progress import progress
 from boxwright_pipelines.datasets.cache import read_cache, write_cache
-from boxwright_pipelines.datasets.listing import hash_file
-from boxwright_pipelines.datasets.problems import Fault, Findings
+from boxwright_pipelines.datasets.checks.problems import Fault, Findings
+from boxwright_pipelines.datasets.sources.listing import hash_file
 
 _IMAGES_A_TASK = 64
 _MAX_THREADS = 8  # decoding releases the GIL, but parsing headers does not

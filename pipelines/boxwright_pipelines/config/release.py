@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from boxwright_pipelines.section import Section
+from boxwright_pipelines.config.section import Section
 
 
 class ReleaseParams(Section):

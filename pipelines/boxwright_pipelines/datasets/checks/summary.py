@@ -16,7 +16,7 @@ def describe(dataset: Dataset) -> str:
     """The format, splits, classes and box sizes, then every problem with examples."""
     counts = counted(len(dataset.samples), "image")
     if dataset.task == "detect":
-        counts += ", " + counted(sum(len(s.boxes) for s in dataset.samples), "box", "boxes")
+        counts += ", " + counted(sum(len(s.objects.boxes) for s in dataset.samples), "box", "boxes")
     classes = counted(len(dataset.classes), "class", "classes")
     lines = [f"Format: {dataset.format} ({dataset.task}); {counts}, {classes}", *dataset.notes]
     if dataset.val_is_test and not dataset.shortfall():
@@ -39,9 +39,15 @@ def _table(dataset: Dataset) -> list[str]:
     rows: list[tuple[str, list[int]]] = [("images", [len(group) for group in groups])]
     if dataset.task == "detect":
         rows += [
-            ("background images", [sum(not len(s.boxes) for s in group) for group in groups]),
-            ("boxes", [sum(len(s.boxes) for s in group) for group in groups]),
-            ("crowd or difficult", [sum(int(s.ignored.sum()) for s in group) for group in groups]),
+            (
+                "background images",
+                [sum(not len(s.objects.boxes) for s in group) for group in groups],
+            ),
+            ("boxes", [sum(len(s.objects.boxes) for s in group) for group in groups]),
+            (
+                "crowd or difficult",
+                [sum(int(s.objects.ignored.sum()) for s in group) for group in groups],
+            ),
         ]
     by_class = np.stack([_class_counts(group, len(dataset.classes)) for group in groups], axis=1)
     rows += [(f"  {name}", list(row)) for name, row in zip(dataset.classes, by_class, strict=True)][
@@ -60,11 +66,13 @@ def _table(dataset: Dataset) -> list[str]:
 
 
 def _class_counts(samples: Sequence[Sample], classes: int) -> np.ndarray:
-    return np.bincount(np.concatenate([sample.labels for sample in samples]), minlength=classes)
+    return np.bincount(
+        np.concatenate([sample.objects.class_ids for sample in samples]), minlength=classes
+    )
 
 
 def _box_sizes(dataset: Dataset) -> list[str]:
-    boxes = np.concatenate([sample.boxes for sample in dataset.samples])
+    boxes = np.concatenate([sample.objects.boxes for sample in dataset.samples])
     if dataset.task != "detect" or not len(boxes):
         return []
     sides = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))

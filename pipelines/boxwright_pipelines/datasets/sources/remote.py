@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 from boxwright.atomic import replacing
 from boxwright.errors import BoxwrightError, TransientError
 from boxwright.progress import progress, say
-from boxwright_pipelines.datasets.archives import MAX_UNPACKED_BYTES
-from boxwright_pipelines.datasets.credentials import public_source, redact, split_user
-from boxwright_pipelines.datasets.listing import is_passed_over, verify_checksum
+from boxwright_pipelines.datasets.sources.archives import MAX_UNPACKED_BYTES
+from boxwright_pipelines.datasets.sources.credentials import public_source, redact, split_user
+from boxwright_pipelines.datasets.sources.listing import is_passed_over, verify_checksum
 
 T = TypeVar("T")
 
@@ -113,25 +113,27 @@ def _http_get(url: str) -> Iterator[Any]:
     # As bytes, because requests would encode text as Latin-1.
     auth: Any = (user[0].encode(), user[1].encode()) if user else None
     headers = {"Accept-Encoding": "identity"}
-    with requests.get(address, auth=auth, headers=headers, stream=True, timeout=_TIMEOUT) as answer:
-        status = answer.status_code
+    with requests.get(
+        address, auth=auth, headers=headers, stream=True, timeout=_TIMEOUT
+    ) as response:
+        status = response.status_code
         if status >= 400:
             passing = status >= 500 or status in _PASSING_STATUSES
-            raise (ConnectionError if passing else ValueError)(f"HTTP {status} {answer.reason}")
-        yield answer
+            raise (ConnectionError if passing else ValueError)(f"HTTP {status} {response.reason}")
+        yield response
 
 
 def _http_file(url: str) -> RemoteFile:
     def chunks() -> Iterator[bytes]:
-        with _http_get(url) as answer:
-            yield from answer.iter_content(_CHUNK)
+        with _http_get(url) as response:
+            yield from response.iter_content(_CHUNK)
 
     # GET without reading the body, because a signed URL is not valid for HEAD. Last-Modified
     # counts whole seconds, so it cannot stand in for an ETag.
-    with _http_get(url) as answer:
-        size = answer.headers.get("Content-Length", "")
+    with _http_get(url) as response:
+        size = response.headers.get("Content-Length", "")
         return RemoteFile(
-            "", int(size) if size.isdecimal() else None, answer.headers.get("ETag"), chunks
+            "", int(size) if size.isdecimal() else None, response.headers.get("ETag"), chunks
         )
 
 

@@ -1,0 +1,1 @@
+"""A project on disk: its paths, its stages' plans, and `init`."""
