@@ -1,0 +1,86 @@
+"""The few numbers that drift knows an image and its prediction by."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from PIL import Image
+
+from boxwright.inference import Prediction, Probabilities
+
+# Larger images are reduced first: finer detail than this is mostly the sensor's noise.
+_LONGEST_SIDE = 1024
+_COARSE_STEP = 4
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One image. `class_shares` is each class's share of the image's reported objects."""
+
+    statistics: dict[str, float]
+    class_shares: dict[int, float]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Many images. Each list is sorted by itself, so nothing ties two values to one image."""
+
+    images: int
+    statistics: dict[str, list[float]] = field(default_factory=dict)
+    class_shares: dict[str, list[float]] = field(default_factory=dict)  # by class id; no zeros
+
+    @classmethod
+    def of(cls, observations: Iterable[Observation]) -> "Profile":
+        rows = list(observations)
+        profile = cls(len(rows))
+        for row in rows:
+            for name, value in row.statistics.items():
+                profile.statistics.setdefault(name, []).append(round(value, 4))
+            for class_id, share in row.class_shares.items():
+                profile.class_shares.setdefault(str(class_id), []).append(round(share, 3))
+        for values in (*profile.statistics.values(), *profile.class_shares.values()):
+            values.sort()
+        return profile
+
+    def shares_of(self, class_id: str) -> list[float]:
+        """A value for every image, in rising order."""
+        shares = self.class_shares.get(class_id, [])
+        return [0.0] * (self.images - len(shares)) + shares
+
+
+def observe(image: Image.Image, prediction: Prediction, thresholds: Sequence[float]) -> Observation:
+    """Measure an image as `load_image` gives it. `thresholds` are a detector's, by class."""
+    grey = image.convert("L").reduce(math.ceil(max(image.size) / _LONGEST_SIDE))
+    pixels = np.asarray(grey, np.int16)
+    statistics = {
+        "brightness": float(pixels.mean()) / 255,
+        "sharpness": _sharpness(pixels),
+        "width": image.width,
+        "height": image.height,
+    }
+    if isinstance(prediction, Probabilities):
+        statistics["score"] = float(prediction.values.max())
+        return Observation(statistics, {int(prediction.values.argmax()): 1.0})
+    reported = prediction[prediction.scores >= np.array(thresholds, "f")[prediction.class_ids]]
+    statistics["detections"] = len(reported)
+    statistics["score"] = float(prediction.scores.max(initial=0))
+    counts = Counter(reported.class_ids.tolist())
+    return Observation(statistics, {c: count / len(reported) for c, count in counts.items()})
+
+
+def _sharpness(pixels: np.ndarray) -> float:
+    """Fine detail over coarse detail, so that light and contrast cancel out.
+
+    The lesser of the two directions counts, since a moving camera smears only one.
+    """
+
+    def energy(rows: np.ndarray, step: int) -> float:
+        differences = (rows[step:] - rows[:-step]).astype(np.float32)
+        return float(np.square(differences).mean()) if differences.size else 0.0
+
+    return min(
+        energy(rows, 1) / coarse if (coarse := energy(rows, _COARSE_STEP)) else 0.0
+        for rows in (pixels, pixels.T)
+    )
