@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from boxwright_components.boxes.axes import map_axes
 from boxwright_components.boxes.inputs import check_boxes, widen
 
 # SSD's "variances" of 0.1 and 0.2, which bring typical offsets to a spread of about 1.
@@ -18,12 +19,16 @@ MAX_RATIO = 1e6
 def encode_offsets(boxes: Tensor, anchors: Tensor) -> Tensor:
     """The (dx, dy, dw, dh) that move each anchor onto its box; (..., 4) shapes broadcast."""
     check_boxes(boxes=boxes, anchors=anchors)
-    low, high = widen(boxes).chunk(2, dim=-1)
-    anchor_low, anchor_high = widen(anchors).chunk(2, dim=-1)
+    return map_axes(_encode, widen(boxes), widen(anchors))
+
+
+def _encode(
+    low: Tensor, high: Tensor, anchor_low: Tensor, anchor_high: Tensor
+) -> tuple[Tensor, Tensor]:
     size, anchor_size = high - low, anchor_high - anchor_low
     shift = ((low + high) - (anchor_low + anchor_high)) / anchor_size * (CENTRE_SCALE / 2)
     growth = (size / anchor_size).clamp(min=1 / MAX_RATIO).log() * SIZE_SCALE
-    return torch.cat([shift, growth], dim=-1)
+    return shift, growth
 
 
 def decode_offsets(offsets: Tensor, anchors: Tensor) -> Tensor:

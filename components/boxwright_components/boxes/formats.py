@@ -1,8 +1,10 @@
 """Conversion between the three ways to write a box."""
 
-import torch
+from functools import partial
+
 from torch import Tensor
 
+from boxwright_components.boxes.axes import map_axes
 from boxwright_components.boxes.inputs import check_boxes
 
 FORMATS = ("xyxy", "xywh", "cxcywh")
@@ -20,15 +22,18 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
             raise ValueError(f"a box format is one of {', '.join(FORMATS)}, not {name!r}")
     if in_fmt == out_fmt:
         return boxes.clone()
+    return map_axes(partial(_convert, in_fmt, out_fmt), boxes)
 
-    first, second = boxes[..., :2], boxes[..., 2:]
+
+def _convert(in_fmt: str, out_fmt: str, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     if in_fmt == "xywh":
         second = first + second
     elif in_fmt == "cxcywh":
-        first, second = first - second / 2, first + second / 2
+        half = second / 2
+        first, second = first - half, first + half
 
     if out_fmt == "xywh":
         second = second - first
     elif out_fmt == "cxcywh":
         first, second = (first + second) / 2, second - first
-    return torch.cat([first, second], dim=-1)
+    return first, second

@@ -1,7 +1,7 @@
 """Intersection over union, and its generalised form.
 
 Results are float32, or float64 for float64 boxes. Two boxes without area have an IoU of 0, where
-torchvision answers NaN. Every function here is differentiable.
+torchvision gives NaN. Every function here is differentiable.
 """
 
 import torch

@@ -9,17 +9,23 @@ from collections.abc import Callable
 from ctypes import c_float
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from boxwright_components.boxes import kernels
 from boxwright_components.boxes.inputs import check_fraction, check_shape, widen
 from boxwright_components.boxes.iou import planar_iou, planes
+from boxwright_components.boxes.ranges import expand_ranges
 
 BLOCK = 64  # boxes of each image that the torch version settles at a time
 # It compares a box with the survivors of every class. So with several classes, more boxes than
 # this and no cap to stop at, a class at a time is faster.
 MANY = 512
+# Up to this many boxes, and pairs of them that share a class, comparing those pairs at once is
+# faster than a call of torchvision's kernel for each class.
+FEW = 400
+FEW_PAIRS = 8000
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
@@ -31,7 +37,7 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
     """`nms` within each of the (N,) classes `idxs`; survivors of all classes by falling score.
 
     Classes are compared as they are. Shifting each class's boxes apart, the usual shortcut,
-    rounds the coordinates and can change the answer.
+    rounds the coordinates and can change the result.
     """
     return _nms(boxes, scores, idxs, iou_threshold)
 
@@ -40,7 +46,7 @@ def _nms(boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: fl
     check_shape("boxes", boxes, "N", 4)
     check_shape("scores", scores, boxes.shape[0])
     if labels is not None:
-        check_shape("idxs", labels, len(boxes))
+        check_shape("idxs", labels, boxes.shape[0])
     check_fraction("iou_threshold", iou_threshold)
     boxes, scores = widen(boxes), widen(scores)
     if kernels.usable(boxes):
@@ -59,6 +65,10 @@ def _nms(boxes: Tensor, scores: Tensor, labels: Tensor | None, iou_threshold: fl
         scores = scores.unique(return_inverse=True)[1].to(boxes.dtype)
     if labels is None or labels.numel() == 0:
         return _torchvision_nms()(boxes, scores, iou_threshold)
+    if boxes.is_cpu and boxes.shape[0] <= FEW:
+        survivors = _pair_by_pair(boxes, scores, labels, iou_threshold)
+        if survivors is not None:
+            return survivors
     return _class_by_class(boxes, scores, labels, iou_threshold)
 
 
@@ -67,6 +77,43 @@ def _torchvision_nms() -> Callable[[Tensor, Tensor, float], Tensor]:
     import torchvision  # noqa: F401  (registers the operator, and is slow to import)
 
     return torch.ops.torchvision.nms.default
+
+
+def _pair_by_pair(
+    boxes: Tensor, scores: Tensor, labels: Tensor, iou_threshold: float
+) -> Tensor | None:
+    """None for over FEW_PAIRS. In NumPy, whose calls cost a fraction of torch's at this size."""
+    last = boxes.shape[0] - 1
+    # Turned round twice, not negated, so that NaN comes first as it does in torch.
+    order = last - scores.numpy(force=True)[::-1].argsort(kind="stable")[::-1]
+    classes = labels.numpy(force=True)
+    members = order[classes[order].argsort(kind="stable")]
+    classes = classes[members]
+    if classes[0] == classes[-1]:
+        return _torchvision_nms()(boxes, scores, iou_threshold)
+    start, stop = np.arange(1, last + 2), classes.searchsorted(classes, "right")
+    if (stop - start).sum() > FEW_PAIRS:
+        return None
+    better, place = expand_ranges(members, start, stop)
+    worse = members[place]
+    over = _iou_of_pairs(boxes.numpy(force=True).T.copy(), better, worse) > iou_threshold
+    alive = bytearray([True]) * len(order)
+    for first, second in zip(better[over].tolist(), worse[over].tolist(), strict=True):
+        if alive[first]:
+            alive[second] = False
+    return torch.from_numpy(order[np.frombuffer(alive, bool)[order]])
+
+
+@np.errstate(all="ignore")  # 0 / 0 is over no threshold
+def _iou_of_pairs(corners: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of (4, N) corners, rounded at each step as in torchvision's kernel."""
+    size = corners[2:] - corners[:2]
+    area = size[0] * size[1]
+    a, b = corners.take(first, 1), corners.take(second, 1)
+    low = np.maximum(a[:2], b[:2])
+    overlap = np.maximum(np.minimum(a[2:], b[2:]), low) - low
+    shared = overlap[0] * overlap[1]
+    return shared / (area.take(first) + area.take(second) - shared)
 
 
 def _class_by_class(boxes: Tensor, scores: Tensor, labels: Tensor, iou_threshold: float) -> Tensor:

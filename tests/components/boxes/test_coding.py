@@ -7,6 +7,7 @@ from torch.testing import assert_close
 from torchvision.models.detection._utils import BoxCoder
 
 from boxwright_components import box_convert, decode_offsets, encode_offsets
+from boxwright_components.boxes import axes
 from boxwright_components.boxes.formats import FORMATS
 from tests.components.boxes.obvious import random_boxes, seeded
 
@@ -35,3 +36,19 @@ def test_coding_is_differentiable(code):
     assert torch.autograd.gradcheck(
         code, tuple(random_boxes(seeded(4), 2, 3).double().requires_grad_())
     )
+
+
+@pytest.mark.parametrize("formats", [*product(FORMATS, repeat=2), None])
+def test_many_boxes_get_exactly_the_values_and_gradients_of_few(monkeypatch, formats):
+    boxes, anchors = random_boxes(seeded(5), 3, 50), random_boxes(seeded(6), 50).double()
+    boxes[0, 0, 2], boxes[0, 1] = torch.inf, 0
+    boxes.requires_grad_()
+
+    def results():
+        values = box_convert(boxes, *formats) if formats else encode_offsets(boxes, anchors)
+        assert values.is_contiguous()
+        return values, *torch.autograd.grad(values, boxes, random_boxes(seeded(7), 3, 50))
+
+    few = results()
+    monkeypatch.setattr(axes, "MANY", 0)
+    assert_close(results(), few, rtol=0, atol=0, equal_nan=True)

@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import pytest
 import torch
 import torchvision
@@ -51,7 +53,26 @@ def test_large_class_numbers_do_not_blur_the_boxes(run):
 
 @pytest.mark.parametrize("box_type", [torch.float16, torch.bfloat16, torch.int64, torch.float64])
 @pytest.mark.parametrize("score_type", [torch.float16, torch.float64])
-def test_other_types_give_the_same_answer(run, box_type, score_type):
+def test_other_types_give_the_same_result(run, box_type, score_type):
     boxes, scores = grid_boxes(seeded(3), 40) * 256, torch.randperm(40, generator=seeded(4)) / 64
     expected = torchvision.ops.nms(boxes, scores, 0.5)
     assert torch.equal(run(nms, boxes.to(box_type), scores.to(score_type), 0.5), expected)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_few_boxes_give_exactly_what_a_class_at_a_time_gives(monkeypatch, seed):
+    generator = seeded(seed)
+    # Tenths put many IoUs within a rounding error of the threshold.
+    boxes = (grid_boxes(generator, 120) / 10 + seed).to([torch.float32, torch.float64][seed % 2])
+    scores = torch.randint(20, (120,), generator=generator).to(boxes.dtype)
+    labels = torch.randint(-1, seed % 5, (120,), generator=generator)
+    boxes[0, 0], boxes[1, 2], boxes[2], scores[3:6] = (
+        torch.nan,
+        torch.inf,
+        boxes[2].flip(0),
+        torch.nan,
+    )
+    arguments = boxes.requires_grad_(), scores, labels, [0.2, 0.25, 0.5][seed % 3]
+    kept = batched_nms(*arguments)
+    monkeypatch.setattr(import_module(batched_nms.__module__), "FEW", 0)
+    assert torch.equal(kept, batched_nms(*arguments))
