@@ -5,9 +5,25 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from boxwright_pipelines.config.section import Section
+from boxwright_pipelines.config.section import Auto, Section
 
-Format = Literal["auto", "coco", "voc", "yolo", "csv", "recordio", "cifar", "folders"]
+Format = Literal[
+    "auto",
+    "coco",
+    "voc",
+    "yolo",
+    "csv",
+    "cvat",
+    "label-studio",
+    "labelme",
+    "createml",
+    "kitti",
+    "huggingface",
+    "recordio",
+    "cifar",
+    "folders",
+]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 
 
 class DataParams(Section):
@@ -15,7 +31,14 @@ class DataParams(Section):
     """A folder, a zip or tar, a URL, or one of demo, bccd, pikachu, bananas, hotdog, cifar10."""
 
     format: Format = "auto"
-    """auto, coco, voc, yolo, csv, recordio, cifar, or folders (a folder a class)."""
+    """auto, coco, voc, yolo, csv, cvat, label-studio, labelme, createml, kitti, huggingface,
+    recordio, cifar, or folders (a folder a class)."""
+
+    box_format: BoxFormat | Auto = "auto"
+    """What four numbers without names mean: xyxy (corners), xywh, or cxcywh (centre and size)."""
+
+    encoding: str | None = None
+    """Of label files and names in a zip that are not Unicode, such as cp1252 or cp932."""
 
     checksum: str | None = None
     """What an archive must hash to, as sha256:HEX (or sha512, sha1, md5)."""
@@ -55,6 +78,15 @@ class DataParams(Section):
         if not algorithm or named not in ("", algorithm) or not re.fullmatch("[0-9a-f]+", digits):
             raise ValueError("write it as sha256: and 64 hex digits (or sha512, sha1, md5)")
         return f"{algorithm}:{digits}"
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_codec(cls, encoding: str | None) -> str | None:
+        try:
+            b"a".decode(encoding or "ascii", "ignore")
+        except LookupError:
+            raise ValueError(f"{encoding} is no encoding. Try cp1252, cp932 or gbk.") from None
+        return encoding
 
     @field_validator("group_by")
     @classmethod

@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from posixpath import dirname
 
 from boxwright.detections import Detections
 from boxwright.errors import BoxwrightError
@@ -17,7 +16,6 @@ from boxwright_pipelines.datasets.dataset import Dataset, Sample
 from boxwright_pipelines.datasets.formats.folder import Folder
 from boxwright_pipelines.datasets.formats.labels import Entry, Labels
 from boxwright_pipelines.datasets.formats.recognition import name_files, read_labels, reconcile
-from boxwright_pipelines.datasets.formats.split_names import split_in
 from boxwright_pipelines.datasets.sources.fetch import fetch
 from boxwright_pipelines.datasets.sources.listing import known_hashes
 from boxwright_pipelines.datasets.splits import (
@@ -31,7 +29,7 @@ _UNREAD_IMAGE_SUFFIXES = (".heic", ".heif", ".jp2", ".jxl", ".dcm", ".dng", ".cr
 
 def read_source(params: DataParams, state: Path | None = None) -> Dataset:
     """Fetch, read, check, repair and split. `state` is the project's folder for caches."""
-    folder = Folder(fetch(params, state), params.exclude)
+    folder = Folder(fetch(params, state), params)
     found = read_labels(folder, params.format)
     format_name, labels = next(iter(found.items()))
     findings = labels.findings
@@ -43,7 +41,7 @@ def read_source(params: DataParams, state: Path | None = None) -> Dataset:
             _add_unlabelled(folder, found, params.unlabelled_as_background)
 
     read = labels.read or folder.read
-    names = [entry.image for entry in labels.entries if not entry.error]
+    names = [entry.image for each in found.values() for entry in each.entries if not entry.error]
     images = inspect_images(
         names, read, known_hashes(folder.root, folder.files, state), state, findings
     )
@@ -86,12 +84,12 @@ def _add_unlabelled(folder: Folder, found: Mapping[str, Labels], as_background: 
     labels = next(iter(found.values()))
     known = labels.refused | {entry.image for entry in labels.entries}
     shows_something = {e.image for other in found.values() for e in other.entries if e.boxes}
-    for image in folder.photos():
+    for image in folder.photos:
         if image in known:
             continue
         if as_background and image not in shows_something:
             labels.findings.add(Fault.TAKEN_AS_BACKGROUND, image)
-            split = labels.listed.get(image) or split_in(dirname(image))
+            split = labels.listed.get(image) or folder.split_of(image)
             labels.entries.append(Entry(image, image, [], split))
         else:
             labels.findings.add(Fault.UNLABELLED, image)

@@ -84,13 +84,14 @@ def test_csv_columns_are_found_by_name(tmp_path, header, row):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a.jpg,10,10,30,40,nut", "no header row"),
+        ("a.jpg,10,10,30,40,2", "Save it as CSV with the columns"),
+        ("file,a,b,c,d,e\na.jpg,10,10,30,40,nut", "Save it as CSV with the columns"),
         ("image,x,y,w,h,class\na.jpg,.2,.2,.1,.1,nut", "corner or its centre"),
         ("image,xmin,ymin,xmax,ymax,part\na.jpg,1,1,5,5,nut", "no column named class"),
         ("image;xmin;ymin;xmax;ymax\na.jpg;1;1;1,234;5", "line 2: the comma in 1,234"),
         ("image,xmin,ymin,xmax,ymax\na.jpg,1,5,1,5,5,5", "line 2: more cells"),
         ("image,xmin,ymin,xmax,ymax\na.jpg,1,1,nan,5", "line 2: nan is not a finite"),
-        ("image,xmin,ymin,xmax,ymax".encode("utf-16"), "save it as UTF-8"),
+        ("image,class\na.jpg,écrou".encode("cp1252"), "data.encoding"),
     ],
 )
 def test_an_unclear_csv_is_refused_with_the_cause(tmp_path, text, message):
@@ -218,15 +219,15 @@ def test_a_cut_off_coco_file_is_refused_rather_than_read_as_class_folders(tmp_pa
     write_images(tmp_path / "day", "a")
     write_images(tmp_path / "night", "b")
     put(tmp_path / "labels.json", json.dumps(coco_document({"a": [BOX]}))[:-20])
-    with pytest.raises(BoxwrightError, match=r"labels\.json cannot be read as JSON"):
+    with pytest.raises(BoxwrightError, match=r"labels\.json: cannot be read as JSON"):
         read(tmp_path)
 
 
 def test_labels_in_an_unknown_format_are_not_read_as_class_folders(tmp_path):
     for part in ("day", "night"):
         write_images(tmp_path / part, [part])
-        put(tmp_path / part / f"{part}.json", '{"shapes": []}')
-    with pytest.raises(BoxwrightError, match=r"day\.json is none of these"):
+        put(tmp_path / part / f"{part}.json", '{"figures": []}')
+    with pytest.raises(BoxwrightError, match=r"day\.json seems to label"):
         read(tmp_path)
     assert read(tmp_path, format="folders").classes == ("day", "night")
 
@@ -234,9 +235,11 @@ def test_labels_in_an_unknown_format_are_not_read_as_class_folders(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("cvat.xml", '<annotations><image name="a.jpg"><box xtl="1"/></image></annotations>'),
-        ("createml.json", '[{"image": "a.jpg", "annotations": [{"coordinates": {}}]}]'),
-        ("boxes.csv", "day/a.jpg,1,1,5,5,nut"),
+        ("dlib.xml", '<dataset><image file="a.jpg"><box top="1"/></image></dataset>'),
+        ("via.json", '{"a.jpg123": {"filename": "a.jpg", "regions": []}}'),
+        ("boxes.csv", "file,class,p,q,r,s\nday/a.jpg,nut,3,3,5,5"),
+        ("wider.txt", "day/a.jpg\n1\n3 3 5 5"),
+        ("labels.parquet", "PAR1"),
     ],
 )
 def test_one_file_of_boxes_in_an_unknown_format_is_named(tmp_path, name, text):
@@ -307,7 +310,6 @@ def test_class_folders_under_split_folders(tmp_path):
     dataset = read(tmp_path)
     assert dataset.classes == ("class 2", "class 10", "train")
     assert (len(dataset.split("train")), len(dataset.split("val"))) == (3, 3)
-    assert problem(dataset, "outside the class folders").examples == ("test/unknown.jpg",)
 
 
 def record(values, image):

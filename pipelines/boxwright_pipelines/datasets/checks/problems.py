@@ -26,6 +26,9 @@ class Fault(Enum):
     TAKEN_AS_BACKGROUND = "images without labels", "taken as background"
     OTHER_IMAGE_FORMAT = "images in a format that is not read", "left out; save them as JPEG or PNG"
     NO_CLASS_FOLDER = "images outside the class folders", "left out"
+    UNREAD_FILE = "label files that are not read", "left out; export them again, or as COCO"
+    NOT_A_BOX = "images with points, lines or brush strokes beside their boxes", "those are skipped"
+    RESPELLED = "class names that two files spell differently", "the YAML file's is used"
     IDLE_ROW = "rows with neither an image nor a box", "skipped"
     EMPTY_BOX = "boxes with no area", "dropped"
     REVERSED_BOX = "boxes with reversed corners", "put in order"
@@ -65,6 +68,12 @@ class Findings:
         examples = self._examples[fault]
         if len(examples) < MAX_EXAMPLES and example not in examples:
             examples.append(example)
+
+    def absorb(self, other: "Findings", prefix: str = "") -> None:
+        for fault, count in other._counts.items():
+            self._counts[fault] += count
+            examples = self._examples[fault] + [prefix + e for e in other._examples[fault]]
+            self._examples[fault] = examples[:MAX_EXAMPLES]
 
     def problems(self) -> tuple[Problem, ...]:
         return tuple(

@@ -13,7 +13,7 @@ from PIL import Image
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.formats.folder import Folder
 from boxwright_pipelines.datasets.formats.labels import Entry, Labels, whole_image
-from boxwright_pipelines.datasets.formats.split_names import split_in
+from boxwright_pipelines.datasets.formats.split_names import split_named
 
 _BATCH = re.compile(r"(data_batch_\d+|test_batch)(\.bin)?")
 _SHAPE = (3, 32, 32)
@@ -45,7 +45,7 @@ def read(folder: Folder) -> Labels | None:
         try:
             images, indices, names = _read_batch(folder, name)
             labels.ids.update({label: index for index, label in enumerate(names)})
-            split = split_in(basename(name)) or "train"
+            split = split_named(basename(name)) or "train"
             for row, (image, index) in enumerate(zip(images, indices, strict=True)):
                 entry = Entry(f"{name}/{row:05}", name, whole_image(names[index]), split, True)
                 pixels[entry.image] = image

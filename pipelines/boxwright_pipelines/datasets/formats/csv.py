@@ -1,162 +1,172 @@
-"""CSV: one row a box, with the columns found by name."""
+"""CSV: a row a box, or for a classifier a row an image."""
 
 import csv
-import io
+import json
 import re
-from dataclasses import dataclass
+from collections import Counter
+from functools import partial
 from itertools import islice
-from typing import Any
+from posixpath import basename
 
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.checks.problems import Fault
+from boxwright_pipelines.datasets.formats import class_folders, label_studio
+from boxwright_pipelines.datasets.formats.csv_columns import Table, find_table, rows_of
 from boxwright_pipelines.datasets.formats.folder import Folder
 from boxwright_pipelines.datasets.formats.labels import (
     Box,
     Entry,
     Labels,
+    add_tags,
     class_name,
     look_like_fractions,
     number,
     stated_size,
 )
-from boxwright_pipelines.datasets.formats.split_names import split_in
-from boxwright_pipelines.datasets.formats.tables import attach_tables
+from boxwright_pipelines.datasets.formats.shapes import around, from_four
+from boxwright_pipelines.datasets.formats.split_names import split_named
+from boxwright_pipelines.datasets.formats.tables import read_tables
 
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 30  # rows
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)")
-# Likeliest first, in lower case without punctuation. A bbox or box prefix is allowed.
-_NAMES = {
-    "image": "filepath imagepath imgpath path filename imagename imgname imagefile imagefilename "
-    "file image img imageurl imageid imgid frame id name",
-    "label": "classname labelname categoryname class label category classes labels celltype "
-    "species objectclass objectname object tag type name classid categoryid labelid",
-    "x1": "xmin minx x0 x1 left xtl xleft topleftx x",
-    "y1": "ymin miny y0 y1 top ytl ytop toplefty y",
-    "x2": "xmax maxx x2 x1 right xbr xright bottomrightx",
-    "y2": "ymax maxy y2 y1 bottom ybr ybottom bottomrighty",
-    "cx": "xcenter centerx xcentre centrex cx xc",
-    "cy": "ycenter centery ycentre centrey cy yc",
-    "w": "bboxwidth boxwidth w width",
-    "h": "bboxheight boxheight h height",
-    "image_width": "imagewidth imgwidth width",
-    "image_height": "imageheight imgheight height",
-    "split": "split subset set",
-    "ignored": "iscrowd difficult isgroupof",
-}
-_LAYOUTS = (("x1", "y1", "x2", "y2"), ("cx", "cy", "w", "h"), ("x1", "y1", "w", "h"))
-
-
-@dataclass(frozen=True)
-class _Header:
-    row: int
-    delimiter: str
-    width: int
-    columns: dict[str, int]
-    layout: tuple[str, ...]
-    bare_x: bool  # x, y, w, h: in pixels that is the corner, but in fractions often the centre
+_BLANK = re.compile(r"|nan|na|n/a|null|none|-|\[\s*\]", re.IGNORECASE)
+_NOTHING = re.compile(r"no[\W_].*|none|nothing|background|negative|normal|empty", re.IGNORECASE)
+_OPEN_IMAGES_NAME = re.compile(r'^(/[mg]/\w+)[,;\t]"?(.*?)"?\s*$', re.MULTILINE)
 
 
 def read(folder: Folder) -> Labels | None:
-    labels, tables = Labels(), {}
+    texts = {}
     for name in folder.with_suffix(".csv", ".tsv"):
-        text = folder.required_text(name)
-        try:
-            if header := _find_header(name, text):
-                tables[name] = _entries(folder, name, text, header, labels)
-        except csv.Error as error:
-            raise BoxwrightError(
-                f"{name} is not valid CSV ({error}). Look for a stray quote."
-            ) from None
-    return attach_tables(folder, labels, tables)
+        # Kaggle's sample submission looks like the test images' labels, and is made up.
+        if "submission" not in basename(name).lower():
+            try:
+                texts[name] = folder.text(name)
+            except ValueError as error:
+                if folder.images_named_in(name):
+                    raise BoxwrightError(f"{name}: {error}.") from None
+    labels = read_tables(folder, "CSV", texts, partial(_read_table, folder))
+    if labels:
+        _name_open_images_classes(labels, [t for n, t in texts.items() if n not in labels.files])
+    return labels
 
 
-def _rows(text: str, delimiter: str) -> Any:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-
-
-def _find_header(name: str, text: str) -> _Header | None:
-    for delimiter in _DELIMITERS:
-        for index, row in enumerate(islice(_rows(text[:65536], delimiter), _HEADER_WITHIN)):
-            titles = [re.sub(r"\((px|pixels)\)|[\W_]", "", cell.lower()) for cell in row]
-            for layout in _LAYOUTS:
-                columns = _columns(titles, layout)
-                if columns.keys() >= {"image", *layout} and "x3" not in titles:  # or a polygon
-                    _refuse_unclear_columns(name, titles, columns)
-                    bare_x = "w" in layout and titles[columns[layout[0]]] == "x"
-                    return _Header(index, delimiter, len(row), columns, layout, bare_x)
-    return None
-
-
-def _refuse_unclear_columns(name: str, titles: list[str], columns: dict[str, int]) -> None:
-    used = [titles[column] for column in columns.values()]
-    for title in used:
-        if titles.count(title) > 1:
-            raise BoxwrightError(f"{name} has two columns named {title}. Remove one.")
-    spare = [title for title in titles if title and title not in used]
-    if "label" not in columns and spare:
+def _read_table(folder: Folder, name: str, text: str, labels: Labels) -> list[Entry]:
+    try:
+        table = find_table(name, text, folder.has_image_named, folder.box_format)
+        if not table or (not table.sure and _has_class_folders(folder)):
+            return []
+        entries = _entries(folder, name, text, table, labels)
+    except csv.Error as error:
         raise BoxwrightError(
-            f"{name} has no column named class or label. "
-            f"Rename the one that holds the class ({', '.join(spare)}?), or add one."
+            f"{name} is not valid CSV ({error}). Look for a stray quote."
+        ) from None
+    if table.bare_x and look_like_fractions(entries):
+        raise BoxwrightError(
+            f"{name}: x and y may be a box's corner or its centre. "
+            "Set data.box_format to xywh or cxcywh."
         )
+    classes = {box.label for entry in entries for box in entry.boxes}
+    return entries if table.sure or 1 < len(classes) <= len(entries) / 2 else []
 
 
-def _columns(titles: list[str], layout: tuple[str, ...]) -> dict[str, int]:
-    """The column of each role that has one. No column serves twice."""
-    free = {title: index for index, title in enumerate(titles)}
-    columns = {}
-    for role in (*layout, "image", "label", "image_width", "image_height", "split", "ignored"):
-        prefixes = ("bbox", "box", "") if role in layout else ("",)
-        names = (prefix + name for prefix in prefixes for name in _NAMES[role].split())
-        if title := next((name for name in names if name in free), None):
-            columns[role] = free.pop(title)
-    return columns
+def _has_class_folders(folder: Folder) -> bool:
+    labels = class_folders.read(folder)
+    return bool(labels and len({entry.boxes[0].label for entry in labels.entries}) > 1)
 
 
-def _entries(folder: Folder, name: str, text: str, header: _Header, labels: Labels) -> list[Entry]:
+def _entries(folder: Folder, name: str, text: str, table: Table, labels: Labels) -> list[Entry]:
     entries: dict[str, Entry] = {}
-    rows = _rows(text, header.delimiter)
-    *_, titles = islice(rows, header.row + 1)
-    for row in rows:
-        cells = {role: row[i].strip() if i < len(row) else "" for role, i in header.columns.items()}
-        if row == titles or not any(cells.values()):
+    boxless: list[tuple[Entry, str, str]] = []
+    rows = rows_of(text, table.delimiter)
+    for row in islice(rows, table.first_row, None):
+        row = row + [""] * (table.width - len(row))
+        cells = {role: row[i].strip() for role, i in table.columns.items()}
+        if row == table.titles or not any(cells.values()) or cells.get("annotation") == "":
             continue
         where, reference = f"{name}, line {rows.line_num}", cells["image"]
-        boxes, error = [], None
+        if "regions" in cells or reference.startswith("/data/"):
+            reference = label_studio.file_of(folder, reference)
+        found = Entry(reference, where, [])
         try:
-            if any(cell.strip() for cell in row[header.width :]):
-                raise ValueError("more cells than the header has; put quotes around commas")
-            if cells.get("label") or any(cells[role] for role in header.layout):
-                boxes.append(_box(cells, header.layout))
-        except ValueError as reason:
-            error = f"{where}: {reason}"
-        if not boxes and not folder.has_image_named(reference):  # units, totals or a remark
+            _read_row(found, row, cells, table, labels)
+        except (ValueError, TypeError, AttributeError) as reason:
+            found.error = f"{where}: {reason}"
+        if not found.boxes and not folder.has_image_named(reference):  # units, totals or a remark
             labels.findings.add(Fault.IDLE_ROW, where)
             continue
         if not reference:
             raise BoxwrightError(f"{where} names no image. Fill it in, or remove the row.")
-        if reference not in entries:
-            size = stated_size(cells.get("image_width"), cells.get("image_height"))
-            split = split_in(cells.get("split", ""))
-            entries[reference] = Entry(reference, name, [], split, stated_size=size)
-        entries[reference].boxes += boxes
-        entries[reference].error = entries[reference].error or error
-    if header.bare_x and look_like_fractions(entries.values()):
-        raise BoxwrightError(
-            f"{name}: x and y may be a box's corner or its centre. "
-            "Name the columns xmin and ymin, or x_center and y_center."
-        )
+        entry = entries.setdefault(reference, found)
+        if entry is found:
+            entry.origin, entry.split = name, split_named(cells.get("split", ""))
+            entry.stated_size = stated_size(cells.get("image_width"), cells.get("image_height"))
+        elif "regions" in cells:  # each row is a whole annotation, and the last is the newest
+            entry.boxes, entry.error = found.boxes, found.error
+        else:
+            entry.boxes += found.boxes
+            entry.error = entry.error or found.error
+            if entry.whole_image:
+                add_tags(entry, [box.label for box in entry.boxes])
+        if table.box and not found.boxes and not _BLANK.fullmatch(cells.get("label", "")):
+            boxless.append((entry, cells["label"], where))
+    _judge_boxless(boxless, list(entries.values()), labels)
     return list(entries.values())
 
 
-def _box(cells: dict[str, str], layout: tuple[str, ...]) -> Box:
-    x1, y1, x2, y2 = (number(cells[role]) for role in layout)
-    if "cx" in layout:
-        x1, y1 = x1 - x2 / 2, y1 - y2 / 2
-    if "w" in layout:
-        x2, y2 = x1 + x2, y1 + y2
-    ignored = cells.get("ignored", "").lower() in ("1", "1.0", "true", "yes")
-    label = class_name(cells.get("label", "object"))
+def _read_row(
+    entry: Entry, row: list[str], cells: dict[str, str], table: Table, labels: Labels
+) -> None:
+    label = cells.get("label", "object")
+    if any(cell.strip() for cell in row[table.width :]):
+        raise ValueError("more cells than the header has; put quotes around commas")
     if _SPREADSHEET_ERROR.fullmatch(label):
         raise ValueError(f"the class is the spreadsheet error {label}")
-    return Box(label, x1, y1, x2, y2, ignored)
+    if table.one_hot:
+        chosen = [name for i, name in table.one_hot.items() if number(row[i])]
+        add_tags(entry, [name for name in chosen if name.strip().lower() != "unlabeled"])
+    elif not table.box:
+        add_tags(entry, [label] if label else [])
+    elif "regions" in cells:
+        label_studio.add_regions(entry, json.loads(cells["regions"] or "[]"), labels)
+    elif not all(_BLANK.fullmatch(cells[role]) for role in table.box):
+        if number(cells.get("angle") or 0):
+            raise ValueError("the box is rotated, in a unit that is not stated; export it upright")
+        values = [cells[role] for role in table.box]
+        boxes = (
+            _in_cell(label, values[0], table)
+            if len(values) == 1
+            else [from_four(label, values, table.layout)]
+        )
+        ignored = cells.get("ignored", "").lower() in ("1", "1.0", "true", "yes")
+        entry.boxes = [box._replace(ignored=ignored) for box in boxes]
+
+
+def _in_cell(label: str, cell: str, table: Table) -> list[Box]:
+    """One box, a list of boxes, or the points of an outline."""
+    innermost = re.findall(r"[\[(]([^\[\]()]*)[\])]", cell) or [cell]
+    groups = [re.split(r"[\s,;]+", group.strip()) for group in innermost]
+    if len(groups) > 1 and all(len(group) == 2 for group in groups):
+        return [around(label, groups)]
+    return [from_four(label, group, table.layout) for group in groups]
+
+
+def _judge_boxless(
+    rows: list[tuple[Entry, str, str]], entries: list[Entry], labels: Labels
+) -> None:
+    """A class that never has a box, such as `No finding`, marks background. Others lost theirs."""
+    boxed = {box.label.casefold() for entry in entries for box in entry.boxes}
+    counts = Counter(class_name(label).casefold() for _, label, _ in rows)
+    for entry, label, where in rows:
+        name = class_name(label).casefold()
+        if name in boxed or not (_NOTHING.fullmatch(name) or (len(counts) == 1 and len(rows) > 1)):
+            entry.error = entry.error or f"{where}: a coordinate is missing"
+        elif (note := f"Rows of the class {label} have no box: background.") not in labels.notes:
+            labels.notes.append(note)
+
+
+def _name_open_images_classes(labels: Labels, other_tables: list[str]) -> None:
+    """Open Images gives codes such as /m/01g317, and their names in a second file."""
+    names = dict(pair for text in other_tables for pair in _OPEN_IMAGES_NAME.findall(text))
+    for entry in labels.entries if names else ():
+        entry.boxes = [
+            b._replace(label=class_name(names.get(b.label, b.label))) for b in entry.boxes
+        ]

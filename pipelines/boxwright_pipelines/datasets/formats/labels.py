@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from boxwright.errors import BoxwrightError
 from boxwright.metadata import Task
 from boxwright_pipelines.datasets.checks.problems import Fault, Findings
 from boxwright_pipelines.datasets.dataset import SPLITS, Split
@@ -24,6 +25,9 @@ class Box(NamedTuple):
     y2: float
     ignored: bool = False
 
+    def scale(self, x: float, y: float) -> "Box":
+        return Box(self.label, self.x1 * x, self.y1 * y, self.x2 * x, self.y2 * y, self.ignored)
+
 
 @dataclass(slots=True)
 class Entry:
@@ -36,6 +40,8 @@ class Entry:
     in_fractions: bool = False  # of the image's width and height, rather than in pixels
     stated_size: tuple[float, float] | None = None
     error: str | None = None  # why these labels cannot be used, with the file and line
+    whole_image: bool = False  # a table's class for the image, rather than boxes
+    loose: bool = False  # in none of the source's splits, and so counted as train
 
 
 @dataclass
@@ -47,11 +53,61 @@ class Labels:
     ids: dict[str, int] = field(default_factory=dict)  # of the classes that the source declares
     findings: Findings = field(default_factory=Findings)
     notes: list[str] = field(default_factory=list)
-    own_splits: bool = False  # whether the source itself holds images out
     files: list[str] = field(default_factory=list)  # where one file labels many images
+    own_splits: bool = False
+    used: set[str] = field(default_factory=set)  # every other file that was read
     listed: dict[str, Split] = field(default_factory=dict)  # images in the source's split lists
     refused: set[str] = field(default_factory=set)  # images with labels, but no entry
     read: Callable[[str], bytes] | None = None  # for images that are not files of their own
+
+    def classes(self) -> set[str]:
+        return {box.label for entry in self.entries for box in entry.boxes}
+
+    def absorb(self, other: "Labels") -> None:
+        """Take in the labels of other images. Classes join by name."""
+        ours, theirs = ({name.isdecimal() for name in part.classes()} for part in (self, other))
+        if ours and theirs and not ours & theirs:
+            numbered, named = (self, other) if True in ours else (other, self)
+            example = f"{{{min(numbered.classes())}: {min(named.classes())}}}"
+            raise BoxwrightError(
+                f"{numbered.entries[0].origin} numbers its classes, and {named.entries[0].origin} "
+                f"names them.\nSay which is which in data.rename, such as {example}."
+            )
+        self.entries += other.entries
+        self.ids = other.ids | self.ids
+        self.files += other.files
+        self.listed |= other.listed
+        self.refused |= other.refused
+        self.findings.absorb(other.findings)
+
+
+def add_shapes(entry: Entry, boxes: Iterable[Box | None], labels: Labels) -> None:
+    """Give an entry its boxes, or the reason why not. None is a shape that encloses nothing."""
+    try:
+        shapes = list(boxes)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        reason = f"a shape lacks {error}" if isinstance(error, KeyError) else error
+        entry.error = f"{entry.origin}, {entry.image}: {reason}"
+        return
+    entry.boxes = [box for box in shapes if box]
+    if shapes and not entry.boxes:  # something is there, so the image is no background
+        entry.error = (
+            f"{entry.origin}: {entry.image} has points, lines or brush strokes, but no box"
+        )
+    elif None in shapes:
+        labels.findings.add(Fault.NOT_A_BOX, entry.image)
+
+
+def add_tags(entry: Entry, tags: Sequence[object]) -> None:
+    """Give an entry its class, for a classifier."""
+    names = sorted(set(map(class_name, tags)))
+    entry.boxes = [box for name in names[:1] for box in whole_image(name)]
+    entry.in_fractions = entry.whole_image = True
+    if len(names) > 1:
+        entry.error = (
+            f"{entry.origin}: {entry.image} has several classes ({', '.join(names)}), "
+            "but a classifier gives one an image"
+        )
 
 
 def whole_image(label: str) -> list[Box]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from posixpath import dirname, splitext
 
 import numpy as np
@@ -16,88 +15,97 @@ from boxwright_pipelines.datasets.formats import (
     cifar,
     class_folders,
     coco,
+    createml,
     csv,
+    cvat,
+    huggingface,
+    kitti,
+    label_studio,
+    labelme,
     recordio,
     voc,
     yolo,
 )
-from boxwright_pipelines.datasets.formats.folder import Folder
+from boxwright_pipelines.datasets.formats.folder import OTHER_IMAGE_SUFFIXES, Folder
 from boxwright_pipelines.datasets.formats.labels import (
     Entry,
     Labels,
     look_like_fractions,
     merge_copies,
 )
+from boxwright_pipelines.datasets.formats.unread import find_unread
 
 # Where copies cover the same images the earlier format is used: it says more about each box.
 _READERS: dict[str, Callable[[Folder], Labels | None]] = {
     "voc": voc.read,
     "coco": coco.read,
+    "cvat": cvat.read,
+    "label-studio": label_studio.read,
+    "labelme": labelme.read,
+    "createml": createml.read,
     "yolo": yolo.read,
+    "kitti": kitti.read,
+    "huggingface": huggingface.read,
     "csv": csv.read,
     "recordio": recordio.read,
     "cifar": cifar.read,
-    "folders": class_folders.read,
 }
 _STALE_SHARE = 0.05  # a copy that differs on more images than this is a rival, not a copy
 _ROUNDING = 2.0  # pixels; converters round, and some count from 1
-_SIGNS_OF_BOXES = re.compile(
-    rb'\bxtl=|"(bbox|box2d|coordinates|points|rectanglelabels|regions|xmin)"'
-    rb"|\.(jpe?g|png)([\s,;]+[\d.]+){4}",
-    re.IGNORECASE,
-)
+_PART = re.compile(r".*(part|batch|chunk|shard|fold|cam|camera|session|images)[\W_]*\d+", re.I)
 
 
 def read_labels(folder: Folder, wanted: Format) -> dict[str, Labels]:
-    """The source's labels by format. The one to use comes first; the rest are copies of it."""
+    """The source's labels by format, the fullest first."""
     found: dict[str, Labels] = {}
     errors: list[BoxwrightError] = []
-    for name, reader in _READERS.items():
-        if wanted not in ("auto", name):
-            continue
-        if wanted == "auto" and name == "folders" and (found or errors or _foreign_labels(folder)):
-            break
+    for name, reader in (_READERS | {"folders": class_folders.read}).items():
         try:
-            labels = reader(folder)
+            is_wanted = wanted == name or (wanted == "auto" and name in _READERS)
+            if is_wanted and (labels := reader(folder)):
+                found[name] = labels
         except BoxwrightError as error:
             errors.append(error)
-            continue
-        if labels:
-            merge_copies(labels)
-            _detect_fractions(labels)
-            found[name] = labels
+    if wanted == "auto" and not errors:
+        _add_class_folders(folder, found)
     if not found:
         raise errors[0] if errors else _nothing_found(folder, wanted)
+    if any(labels.task == "detect" for labels in found.values()):
+        found = {name: labels for name, labels in found.items() if labels.task == "detect"}
+    for labels in found.values():
+        merge_copies(labels)
+        _detect_fractions(labels)
     # Records that hold their own images come last, unless the loose labels are of no use.
     ranked = sorted(
         found.items(),
         key=lambda item: (not _usable(item[1]), bool(item[1].read), -_usable(item[1])),
     )
     best = ranked[0][1]
-    if errors and len(best.entries) < (1 - _STALE_SHARE) * len(folder.photos()):
+    labelled = {entry.image for labels in found.values() for entry in labels.entries}
+    if errors and len(labelled) < (1 - _STALE_SHARE) * len(folder.photos):
         raise errors[0]
-    best.notes += [f"Not used: {error}" for error in errors]
+    for message in map(str, errors):
+        best.findings.add(Fault.UNREAD_FILE, message.replace("\n", " "))
+    for file in find_unread(folder, found.values()) if wanted == "auto" and not errors else ():
+        if file.images - labelled:
+            best.findings.add(Fault.UNREAD_FILE, file.name)
+        else:
+            best.notes.append(f"Not read: {file.name}, in no format that Boxwright knows.")
     return dict(ranked)
 
 
 def reconcile(found: Mapping[str, Labels], images: Mapping[str, ImageFacts]) -> None:
-    """Check the other formats against the first, which takes their splits if it has none."""
+    """Bring the other formats into the first: as labels of other images, or as copies."""
     (chosen, labels), *others = found.items()
-    ours = {entry.image: entry for entry in labels.entries if not entry.error}
     for name, other in others:
-        theirs = [entry for entry in other.entries if not entry.error]
-        if not theirs:
-            continue
-        if other.read:  # its images have no names to compare by
+        if other.read or labels.read:  # its images have no names to compare by
             labels.notes.append(f"Not used: {name_files(other)}; data.format={name} reads that.")
             continue
-        differing = [
-            entry
-            for entry in theirs
-            if entry.image not in ours
-            or (entry.image in images and not _agree(ours[entry.image], entry, images[entry.image]))
-        ]
-        if len(differing) > _STALE_SHARE * len(ours):
+        ours = {entry.image: entry for entry in labels.entries}
+        pairs = [(ours[e.image], e) for e in other.entries if e.image in ours]
+        pairs = [(a, b) for a, b in pairs if a.image in images and not a.error and not b.error]
+        differing = [b for a, b in pairs if not _agree(a, b, images[a.image])]
+        if len(differing) > _STALE_SHARE * len(pairs):
             raise BoxwrightError(
                 f"The {chosen} labels ({name_files(labels)}) and the {name} labels "
                 f"({name_files(other)}) differ on {len(differing):,} images, such as "
@@ -105,13 +113,21 @@ def reconcile(found: Mapping[str, Labels], images: Mapping[str, ImageFacts]) -> 
             )
         for entry in differing:
             labels.findings.add(Fault.STALE_COPY, f"{entry.image} ({entry.origin})")
-        note = f"The {name} labels ({name_files(other)}) are a copy and were not counted again"
-        if not _has_splits(labels) and _has_splits(other):
-            note += "; the splits come from them"
-            for entry in theirs:
-                if entry.image in ours:
-                    ours[entry.image].split = entry.split
-        labels.notes.append(f"{note}.")
+        if pairs:
+            note = f"The {name} labels ({name_files(other)}) are a copy and were not counted again"
+            if not _has_splits(labels) and _has_splits(other):
+                note += "; the splits come from them"
+                for entry, copy in pairs:
+                    entry.split = copy.split
+            labels.notes.append(f"{note}.")
+        more = [e for e in other.entries if e.image not in ours and e.image not in labels.refused]
+        if more or not pairs:
+            labels.notes.append(
+                f"Labels of {len(more):,} more images: {name_files(other)} ({name})"
+            )
+            other.entries = more
+            labels.absorb(other)
+    labels.entries.sort(key=lambda entry: entry.image)
 
 
 def name_files(labels: Labels) -> str:
@@ -121,6 +137,26 @@ def name_files(labels: Labels) -> str:
         return ", ".join(files)
     patterns = sorted({f"{dirname(file) or '.'}/*{splitext(file)[1]}" for file in files})
     return ", ".join(patterns[:3]) + (", ..." if len(patterns) > 3 else "")
+
+
+def _add_class_folders(folder: Folder, found: dict[str, Labels]) -> None:
+    """Folders are classes only where no file says otherwise."""
+    if any(labels.task == "detect" or labels.read for labels in found.values()):
+        return
+    if not (folders := class_folders.read(folder)):
+        return
+    names = folders.classes()
+    if found:
+        if any(names & labels.classes() for labels in found.values()):
+            found["folders"] = folders
+    elif not find_unread(folder, [folders]):
+        if len(names) > 1 and all(map(_PART.fullmatch, names)):
+            raise BoxwrightError(
+                f"The folders {', '.join(sorted(names)[:3])} look like parts of one dataset, not "
+                "classes, and no file labels their images.\nAdd the labels, give each part as a "
+                "source, or if they are the classes set data.format to folders."
+            )
+        found["folders"] = folders
 
 
 def _usable(labels: Labels) -> int:
@@ -156,38 +192,33 @@ def _agree(ours: Entry, theirs: Entry, image: ImageFacts) -> bool:
     )
 
 
-def _foreign_labels(folder: Folder) -> str | None:
-    """A file of boxes in a format that is not read. Its images must not pass for class folders."""
-    files = folder.with_suffix(".json", ".xml", ".csv", ".tsv", ".txt")
-    sidecars = [name for name in files if folder.has_image_named(splitext(name)[0])]
-    if len(sidecars) > len(folder.images) / 2:
-        return sidecars[0]
-    for name in files:
-        with suppress(ValueError):
-            if _SIGNS_OF_BOXES.search(folder.read(name), 0, 65536):
-                return name
-    return None
-
-
 def _nothing_found(folder: Folder, wanted: Format) -> BoxwrightError:
     if not folder.images and wanted not in ("recordio", "cifar"):
         archives = folder.with_suffix(".zip", ".tar", ".gz", ".tgz")
         hint = f" To read {archives[0]}, give it as the source." if archives else ""
+        if others := folder.with_suffix(*OTHER_IMAGE_SUFFIXES):
+            hint = f" Save those such as {others[0]} as JPEG or PNG."
         return BoxwrightError(
             "The source holds no images (JPEG, PNG, WebP, TIFF or BMP)."
             + (hint or " Give the folder that holds both the images and their labels.")
         )
     if wanted != "auto":
         return BoxwrightError(f"The source holds no {wanted} labels. Set data.format to auto.")
-    foreign = _foreign_labels(folder)
-    other_way = " If the folders are the classes, set data.format to folders." if foreign else ""
-    if tables := folder.with_suffix(".csv", ".tsv"):
+    folders = class_folders.read(folder)
+    if not (unread := find_unread(folder, [folders] if folders else [])):
         return BoxwrightError(
-            f"{tables[0]} has no header row that names an image and a box.\n"
-            f"Name the columns filename, class, xmin, ymin, xmax and ymax.{other_way}"
+            "The source has images but no labels.\n"
+            "Export them as VOC, COCO, YOLO or CSV beside the images, or make a folder a class."
         )
-    seen = f" ({foreign} is none of these)" if foreign else ""
+    name = unread[0].name
+    if name.lower().endswith((".csv", ".tsv", ".xlsx", ".xls", ".ods")):
+        remedy = (
+            "Save it as CSV with the columns filename, class and for boxes xmin, ymin, xmax, ymax."
+        )
+    else:
+        remedy = "Export the labels as VOC, COCO, YOLO or CSV."
+    if folders:
+        remedy += " If the folders are the classes, set data.format to folders."
     return BoxwrightError(
-        f"The source has images but no labels as VOC, COCO, YOLO, CSV or a folder a class{seen}.\n"
-        f"Export them as one of those, in the folder with the images.{other_way}"
+        f"{name} seems to label the images, in a format that is not read.\n{remedy}"
     )

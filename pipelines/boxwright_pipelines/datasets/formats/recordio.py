@@ -3,6 +3,7 @@
 import struct
 from functools import partial
 from pathlib import Path
+from posixpath import basename
 from typing import BinaryIO
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.formats.folder import Folder
 from boxwright_pipelines.datasets.formats.labels import Box, Entry, Labels
-from boxwright_pipelines.datasets.formats.split_names import split_in
+from boxwright_pipelines.datasets.formats.split_names import split_named
 
 _MARKER = struct.pack("<I", 0xCED7230A)
 _LENGTH_BITS = 29  # the three bits above say whether this is a whole record or which part of one
@@ -29,7 +30,15 @@ def read(folder: Folder) -> Labels | None:
                     image = f"{name}/{index:06}"
                     places[image] = path, file.tell()
                     boxes = _boxes(_unpack(_next_record(file))[0])
-                    labels.entries.append(Entry(image, name, boxes, split_in(name), True))
+                    labels.entries.append(
+                        Entry(
+                            image,
+                            name,
+                            boxes,
+                            split_named(basename(name)) or folder.split_of(name),
+                            True,
+                        )
+                    )
                     index += 1
         except (OSError, ValueError, struct.error) as error:
             raise BoxwrightError(

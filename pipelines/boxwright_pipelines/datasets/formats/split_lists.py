@@ -9,7 +9,7 @@ from boxwright_pipelines.datasets.checks.problems import Fault
 from boxwright_pipelines.datasets.dataset import Split
 from boxwright_pipelines.datasets.formats.folder import Folder
 from boxwright_pipelines.datasets.formats.labels import Labels, most_held_out
-from boxwright_pipelines.datasets.formats.split_names import split_in, words
+from boxwright_pipelines.datasets.formats.split_names import find_splits, words
 
 _PRESENCE = re.compile(r"\S+\s+(-1|0|1)")  # a line of VOC's lists by class, such as cat_train.txt
 _LABEL_FILE = re.compile(r"\s+\S+\.xml$")  # which some lists give after the image
@@ -18,11 +18,8 @@ _OTHER_TASKS = re.compile(r"ImageSets/(Action|Layout|Segmentation)/", re.IGNOREC
 
 def find_lists(folder: Folder) -> dict[str, Split]:
     """The text files that are named after a split, and not after an image."""
-    lists = {
-        name: split
-        for name in folder.with_suffix(".txt")
-        if not folder.has_image_named(splitext(name)[0]) and (split := split_in(basename(name)))
-    }
+    texts = folder.with_suffix(".txt")
+    lists = find_splits(name for name in texts if not folder.has_image_named(splitext(name)[0]))
     return {name: split for name, split in lists.items() if not _OTHER_TASKS.search(name)} or lists
 
 
@@ -33,9 +30,12 @@ def apply_lists(folder: Folder, labels: Labels, lists: Mapping[str, Split]) -> N
     for name, split in lists.items():
         lines = [line.strip() for line in folder.required_text(name).splitlines() if line.strip()]
         if all(_PRESENCE.fullmatch(line) and not folder.has_image_named(line) for line in lines):
+            labels.used.add(name)
             continue
         lines = [_LABEL_FILE.sub("", line) for line in lines]
         images = [image for names in folder.match(lines, dirname(name)) for image in names]
+        if images:
+            labels.used.add(name)
         if "trainval" in "".join(words(basename(name))):
             pooled.update(images)
         else:

@@ -1,5 +1,6 @@
 """Pascal VOC: one XML file an image."""
 
+import math
 from posixpath import basename, splitext
 from xml.etree import ElementTree
 
@@ -8,10 +9,10 @@ from boxwright_pipelines.datasets.formats.labels import (
     Box,
     Entry,
     Labels,
-    class_name,
     number,
     stated_size,
 )
+from boxwright_pipelines.datasets.formats.shapes import from_four, rotated
 from boxwright_pipelines.datasets.formats.split_lists import apply_lists, find_lists
 
 
@@ -31,12 +32,10 @@ def _read_file(folder: Folder, name: str, stems: set[str]) -> Entry | None:
     stem = splitext(basename(name))[0]
     entry = Entry(stem, name, [])
     try:
-        root = ElementTree.fromstring(folder.read(name).lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        entry.error = f"{name}: not valid XML ({error})"
+        root = folder.xml(name)
+    except ValueError as error:
+        entry.error = f"{name}: {error}"
         return entry if folder.has_image_named(stem) else None
-    for element in root.iter():  # or an <Object> would make its image background
-        element.tag = element.tag.rpartition("}")[2].lower()
     if root.tag != "annotation":
         return None
 
@@ -57,9 +56,15 @@ def _read_file(folder: Folder, name: str, stems: set[str]) -> Entry | None:
 
 
 def _box(element: ElementTree.Element) -> Box:
-    corners = element.find("bndbox")  # the object's own: each <part> has one too
-    if corners is None:
+    label = element.findtext("name")
+    if (turned := element.find("robndbox")) is not None:  # roLabelImg's, in radians
+        box = from_four(label, [turned.findtext(tag) for tag in ("cx", "cy", "w", "h")], "cxcywh")
+        box = rotated(box, math.degrees(number(turned.findtext("angle"))))
+    elif (corners := element.find("bndbox")) is not None:  # its own: each <part> has one too
+        values = [corners.findtext(tag) for tag in ("xmin", "ymin", "xmax", "ymax")]
+        degrees = element.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
+        box = rotated(from_four(label, values, "xyxy"), degrees)
+    else:
         raise ValueError("an <object> has no <bndbox>")
-    x1, y1, x2, y2 = (number(corners.findtext(tag)) for tag in ("xmin", "ymin", "xmax", "ymax"))
     difficult = element.findtext("difficult", "").strip().lower() in ("1", "true", "yes")
-    return Box(class_name(element.findtext("name")), x1, y1, x2, y2, difficult)
+    return box._replace(ignored=True) if difficult else box
