@@ -106,7 +106,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a class's name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app = _build_app(with_plugins=command not in ("predict", "--version"))
+        app = _build_app(with_plugins=command not in ("predict", "label", "drift", "--version"))
         status = app(sys.argv[1:] or ["--help"], prog_name="boxwright", standalone_mode=False)
         sys.exit(status or 0)
     except typer.TyperException as error:  # a mistake in the arguments
@@ -129,6 +129,8 @@ def main() -> None:
 
 
 def _build_app(with_plugins: bool) -> typer.Typer:
+    from boxwright.loop_commands import drift, label
+
     # Plain help: rendering it with rich would take longer than all the rest.
     app = typer.Typer(
         add_completion=False,
@@ -144,6 +146,8 @@ def _build_app(with_plugins: bool) -> typer.Typer:
             app.registered_commands += plugin.registered_commands
             app.registered_groups += plugin.registered_groups
     app.command()(predict)
+    app.command()(label)
+    app.command()(drift)
     return app
 
 

@@ -10,9 +10,10 @@ from PIL import Image
 
 from boxwright.inference import Prediction, Probabilities
 
-# Larger images are reduced first: finer detail than this is mostly the sensor's noise.
+# Blocks of pixels are averaged first. The finest detail is mostly noise, which blur leaves in.
+_LEAST_BLOCK = 2
 _LONGEST_SIDE = 1024
-_COARSE_STEP = 4
+_COARSE_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ class Profile:
 
 def observe(image: Image.Image, prediction: Prediction, thresholds: Sequence[float]) -> Observation:
     """Measure an image as `load_image` gives it. `thresholds` are a detector's, by class."""
-    grey = image.convert("L").reduce(math.ceil(max(image.size) / _LONGEST_SIDE))
-    pixels = np.asarray(grey, np.int16)
+    block = max(_LEAST_BLOCK, math.ceil(max(image.size) / _LONGEST_SIDE))
+    pixels = np.asarray(image.convert("F").reduce(block))
     statistics = {
         "brightness": float(pixels.mean()) / 255,
         "sharpness": _sharpness(pixels),
@@ -76,11 +77,12 @@ def _sharpness(pixels: np.ndarray) -> float:
     The lesser of the two directions counts, since a moving camera smears only one.
     """
 
-    def energy(rows: np.ndarray, step: int) -> float:
-        differences = (rows[step:] - rows[:-step]).astype(np.float32)
-        return float(np.square(differences).mean()) if differences.size else 0.0
+    def curvature(rows: np.ndarray, step: int) -> float:
+        second = rows[2 * step :] - 2 * rows[step:-step] + rows[: -2 * step]
+        return math.sqrt(np.square(second).mean()) if second.size else 0.0
 
-    return min(
-        energy(rows, 1) / coarse if (coarse := energy(rows, _COARSE_STEP)) else 0.0
-        for rows in (pixels, pixels.T)
-    )
+    def ratio(rows: np.ndarray) -> float:
+        coarse = curvature(rows, min(_COARSE_STEP, len(rows) // 4) or 1)
+        return curvature(rows, 1) / coarse if coarse else 0.0
+
+    return min(ratio(pixels), ratio(pixels.T))

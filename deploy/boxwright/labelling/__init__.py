@@ -1,0 +1,1 @@
+"""`boxwright label`: which images to label next, and a model's predictions as their pre-labels."""
