@@ -10,7 +10,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from inference import VGA, link_folder, make_jpegs, predict_command, run_over
+from inference import VGA, link_folder, make_jpegs
+from processes import predict_command, run_over
 
 START_UP_REPEATS = 5
 
