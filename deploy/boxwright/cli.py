@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import sys
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -32,6 +33,13 @@ class Device(StrEnum):
 
 
 DeviceOption = Annotated[Device, typer.Option(help="auto uses CUDA where it works.")]
+ScoreOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[CLASS=]SCORE",
+        help="The least score to report, in place of the model's thresholds. May be repeated.",
+    ),
+]
 
 
 class FormatName(StrEnum):
@@ -56,10 +64,7 @@ def predict(
     format_name: Annotated[
         FormatName | None, typer.Option("--format", help="The format, if --out does not tell.")
     ] = None,
-    score: Annotated[
-        float | None,
-        typer.Option(help="The least score to report, in place of the model's own thresholds."),
-    ] = None,
+    score: ScoreOption = None,
     draw: Annotated[
         Path | None, typer.Option(help="A folder for copies of the images with results drawn on.")
     ] = None,
@@ -83,13 +88,14 @@ def predict(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from boxwright.batch.job import run_job
     from boxwright.batch.request import Request
+    from boxwright.results import parse_scores
 
     request = Request(
         model=model,
         inputs=tuple(inputs),
         out=out,
         format=format_name and format_name.value,
-        score=score,
+        score=parse_scores(score),
         draw=draw,
         device=device.value,
         image_ids=image_ids,
@@ -105,6 +111,12 @@ def main() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a class's name
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Pillow warns of damaged EXIF tags, which do no harm, and of sizes that get an error anyway.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    # glibc hands freed image buffers back to the kernel, and faulting them in again adds half to
+    # the cost of fitting a photo. Once it has seen one block this large freed, it keeps the smaller
+    # ones (mallopt(3), "dynamic mmap threshold"). The block is never touched, so it costs nothing.
+    bytes(16 << 20)
     try:
         app = _build_app(with_plugins=command not in ("predict", "label", "drift", "--version"))
         status = app(sys.argv[1:] or ["--help"], prog_name="boxwright", standalone_mode=False)

@@ -1,188 +1,221 @@
-"""The one image loader: training, evaluation, calibration and prediction all come through here."""
+"""The one image loader: training, evaluation, calibration and prediction all come through here.
 
-import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+`value_range` is the (black, white) of images deeper than 8 bits, and leaves others as they are.
+Without one, whole numbers run from 0 to 65,535 and floating-point numbers from 0 to 1.
+"""
+
+import hashlib
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+from PIL import Image
 
-from boxwright.errors import BoxwrightError
+from boxwright.decoding import (
+    ImageError,
+    ImageSource,
+    OpenImage,
+    Raster,
+    decoding_errors,
+    open_image,
+    size_of,
+)
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
-
-# Told by content, never by suffix. Pillow knows more, and hands some to outside programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
-
-# Phones take 200-megapixel photos, which Pillow's own guard would refuse.
-MAX_PIXELS = 250_000_000
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-# Pillow warns of damaged EXIF tags, which are common and do no harm.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
-
-_TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels; scale it down or cut it into tiles"
+THUMBNAIL_SIDE = 32
 
 # Averaging blocks may undershoot the wanted size by a tenth, so that 640 x 480 is decoded at half
 # size for an input of 320 x 256. The filter that follows then has a quarter of the pixels to read.
 _LEAST_SHARE_OF_TARGET = 0.9
+_BAND_PIXELS = 4_000_000  # converted at a time, so that a huge image is never copied whole
+_OUTLIER_PERCENT = 0.05  # at each end of a deep image's values: dead and hot pixels
 
-# glibc hands freed image buffers back to the kernel, and faulting them in again adds half to the
-# cost of fitting a photo. Once it has seen one block this large freed, it keeps the smaller ones
-# (mallopt(3), "dynamic mmap threshold"). The block is never touched, so it costs nothing.
-np.empty(8 << 20, np.uint8)
-
-# What makes an image upright, by EXIF orientation.
+# By EXIF orientation: what makes an image upright, and whether that reverses the stored x and y.
 _TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
+    2: (Image.Transpose.FLIP_LEFT_RIGHT, True, False),
+    3: (Image.Transpose.ROTATE_180, True, True),
+    4: (Image.Transpose.FLIP_TOP_BOTTOM, False, True),
+    5: (Image.Transpose.TRANSPOSE, False, False),
+    6: (Image.Transpose.ROTATE_270, False, True),
+    7: (Image.Transpose.TRANSVERSE, True, True),
+    8: (Image.Transpose.ROTATE_90, True, False),
 }
 
 Pixels = NDArray[np.uint8]
-ImageSource = str | Path | bytes | Image.Image | np.ndarray
-
-
-class ImageError(BoxwrightError):
-    """An image that cannot be used. The message gives the cause and leaves out the file's name."""
+Size = tuple[int, int]  # width, height
+ValueRange = Sequence[float] | None
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """An image stretched to a model's input, and the size at which a viewer shows it."""
+    """An image stretched to a given size, and the size at which a viewer shows it."""
 
     pixels: Pixels  # (height, width, 3), RGB
     width: int
     height: int
 
 
-def load_image(source: ImageSource) -> Image.Image:
-    """The picture as a viewer shows it: upright, 8-bit RGB, full size."""
-    with _opened(source) as (image, orientation):
-        picture = _upright(_as_rgb(image), orientation)
-        if picture is image:
-            picture = image.copy()
-    # Without its tags the picture cannot be turned a second time, here or once it is saved.
-    picture.info.clear()
-    return picture
+@dataclass(frozen=True)
+class Probe:
+    """What one decoding tells of an image as a viewer shows it."""
+
+    width: int
+    height: int
+    digest: str  # a SHA-256 that the pixels decide, whatever the file's format and tags
+    thumbnail: Pixels  # (THUMBNAIL_SIDE, THUMBNAIL_SIDE), grey; a deep image spans its own range
+    value_range: tuple[float, float] | None  # a deep image's low and high values, bar outliers
 
 
-def fit_image(source: ImageSource, width: int, height: int) -> Fitted:
-    """Load an image and stretch it to `width` x `height`, antialiased.
+class Resized:
+    """An open image at another size, antialiased. Its parts are only made when they are asked for.
 
     Blocks of 2, 4 or 8 pixels a side are averaged first, and a bilinear filter does the rest.
-    A JPEG decoder gives those averages without ever making the full picture. Other sources take
+    A JPEG decoder gives those averages without ever making the full image. Other sources take
     the same two steps, so that a photo looks the same to a model as a file and as an array.
     """
-    with _opened(source) as (image, orientation):
-        stored_width, stored_height = image.size
-        target = _turned_size((width, height), orientation)
-        room = min(stored_width / target[0], stored_height / target[1]) / _LEAST_SHARE_OF_TARGET
+
+    def __init__(self, image: OpenImage, size: Size, value_range: ValueRange = None) -> None:
+        self._orientation = image.orientation
+        self._size = _turned(size, image.orientation)
+        (width, height), (new_width, new_height) = image.size, self._size
+        room = min(width / new_width, height / new_height) / _LEAST_SHARE_OF_TARGET
         block = next((side for side in (8, 4, 2) if side <= room), 1)
-        if block > 1 and image is not source:
-            image.draft(None, (stored_width // block, stored_height // block))
-        small = _as_rgb(image)
-        if block > 1 and small.size == (stored_width, stored_height):
-            small = small.reduce(block)
-        # The last blocks may overhang the picture: leave that part out, or boxes would drift.
-        extent = (0, 0, stored_width / block, stored_height / block)
-        small = small.resize(target, Image.Resampling.BILINEAR, extent)
-    pixels = np.asarray(_upright(small, orientation))
-    return Fitted(pixels, *_turned_size((stored_width, stored_height), orientation))
+        raster = image.decode(block)
+        self._image = _as_8_bit(raster, value_range, block if size_of(raster) == image.size else 1)
+        # The last blocks may overhang the image: leave that part out, or boxes would drift.
+        self._extent = (width / block, height / block)
 
-
-def verify_image(source: str | Path | bytes) -> tuple[int, int]:
-    """Prove as cheaply as possible that the image decodes; return its (width, height) as shown."""
-    with _opened(source) as (image, orientation):
-        size = _turned_size(image.size, orientation)
-        image.draft("L", (1, 1))  # a JPEG is still read to its end, but only to 1/8 size and grey
-        _as_rgb(image)
-    return size
-
-
-@contextmanager
-def _opened(source: ImageSource) -> Iterator[tuple[Image.Image, int]]:
-    """Yield the image and its EXIF orientation; whatever fails in the block is an ImageError."""
-    try:
-        if isinstance(source, np.ndarray):
-            source = _from_array(source)
-        if isinstance(source, Image.Image):
-            yield source, _read_header(source)
-            return
-        stream = io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")  # noqa: SIM115
-        with stream:
-            yield (image := Image.open(stream, formats=_FORMATS)), _read_header(image)
-    except ImageError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise ImageError(_TOO_LARGE) from error
-    except UnidentifiedImageError as error:
-        raise ImageError(f"empty, or not an image in {', '.join(_FORMATS)} format") from error
-    except Exception as error:  # Pillow's decoders raise a dozen kinds on damaged files
-        damage = f"cannot be decoded: {str(error) or type(error).__name__}"
-        raise ImageError(getattr(error, "strerror", None) or damage) from error
-
-
-def _read_header(image: Image.Image) -> int:
-    """Check the size, and return the orientation that is still to be applied."""
-    if image.width * image.height > MAX_PIXELS:
-        raise ImageError(f"{image.width} x {image.height} is {_TOO_LARGE}")
-    if not image.width or not image.height:
-        raise ImageError("has no pixels")
-    if not isinstance(image, JpegImagePlugin.JpegImageFile):
-        image.load()  # a PNG's tags may follow its pixels, and Pillow turns a TIFF as it loads
-    try:
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-    except Exception:  # viewers show a picture with damaged tags as it is stored
-        return 1
-    return orientation if orientation in _TURNS else 1
-
-
-def _from_array(array: np.ndarray) -> Image.Image:
-    if array.ndim == 3 and array.shape[2] == 1:
-        array = array[..., 0]
-    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
-        raise ImageError(
-            f"an array of {array.dtype} {array.shape} is not an image; "
-            "pass uint8 (height, width, 3) in RGB order"
+    def crop(self, box: Sequence[int], size: Size | None = None) -> Pixels:
+        """RGB pixels of x1, y1, x2, y2 in the resized, upright image, shrunk to `size` if given."""
+        x1, y1, x2, y2 = box
+        size = _turned(size or (x2 - x1, y2 - y1), self._orientation)
+        xs, ys = ((y1, y2), (x1, x2)) if self._orientation >= 5 else ((x1, x2), (y1, y2))
+        reversed_axes = _TURNS.get(self._orientation, (None, False, False))[1:]
+        (left, right), (top, bottom) = (
+            sorted((length - end if reverse else end) / length * extent for end in ends)
+            for ends, length, extent, reverse in zip(
+                (xs, ys), self._size, self._extent, reversed_axes, strict=True
+            )
         )
-    return Image.fromarray(array)
+        part = self._image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom))
+        part = _upright(part, self._orientation)
+        return np.asarray(part if part.mode == "RGB" else part.convert("RGB"))
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
-    """Decode to 8-bit RGB, with transparent parts on white. May return `image` itself."""
-    image.load()
-    if image.mode.startswith(("I", "F")):
-        image = _as_8_bit(image)
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        image = Image.new("RGB", image.size, "white")
-        image.paste(layer, mask=layer)
-    return image if image.mode == "RGB" else image.convert("RGB")
+def shown_size(image: OpenImage) -> Size:
+    """The size at which a viewer shows the image."""
+    return _turned(image.size, image.orientation)
 
 
-def _as_8_bit(image: Image.Image) -> Image.Image:
-    """Scale 16-bit or floating-point grey. Pillow would clip it, to almost all white or black."""
-    values = np.asarray(image, dtype=np.float32)
-    white = 1 if image.mode == "F" else 65535
-    if not 0 <= values.min() <= values.max() <= white:
-        raise ImageError(f"has grey values outside 0 to {white}; save it with 8 or 16 bits a pixel")
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+def load_image(source: ImageSource, value_range: ValueRange = None) -> Image.Image:
+    """The image as a viewer shows it: upright, 8-bit RGB, full size."""
+    with open_image(source) as image:
+        stored = image.decode()
+        shown = _upright(_as_8_bit(stored, value_range), image.orientation)
+        if shown is stored or shown.mode != "RGB":
+            shown = shown.convert("RGB")
+    # Without its tags the image cannot be turned a second time, here or once it is saved.
+    shown.info.clear()
+    return shown
+
+
+def fit_image(
+    source: ImageSource, width: int, height: int, value_range: ValueRange = None
+) -> Fitted:
+    """Load an image and stretch it to `width` x `height`, as `Resized` does."""
+    with open_image(source) as image:
+        pixels = Resized(image, (width, height), value_range).crop((0, 0, width, height))
+        return Fitted(pixels, *shown_size(image))
+
+
+def probe_image(source: ImageSource) -> Probe:
+    """Prove that the image decodes, and describe it."""
+    with open_image(source) as image:
+        raster, size = image.decode(), shown_size(image)
+        value_range = _robust_range(raster) if _is_deep(raster) else None
+        shown = _upright(_as_8_bit(raster, value_range), image.orientation)
+        small = shown.reduce(4).convert("RGB")
+        if min(small.size) < 2 * THUMBNAIL_SIDE:
+            small = shown.convert("RGB")
+        # Hashing every byte would cost as much as decoding. A checksum covers the fine detail.
+        detail = zlib.crc32(shown.tobytes("raw", "L" if shown.mode == "L" else "G"))
+        digest = hashlib.sha256(repr((size, value_range, detail)).encode() + small.tobytes())
+        thumbnail = small.convert("L").resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR)
+    return Probe(*size, digest.hexdigest(), np.asarray(thumbnail), value_range)
+
+
+def verify_image(source: ImageSource) -> Size:
+    probe = probe_image(source)
+    return probe.width, probe.height
+
+
+def _is_deep(raster: Raster) -> bool:
+    return isinstance(raster, np.ndarray) or raster.mode.startswith(("I", "F"))
+
+
+def _robust_range(raster: Raster) -> tuple[float, float]:
+    values = np.asarray(raster)
+    step = max(1, int((values.size / 250_000) ** 0.5))
+    values = values[::step, ::step]
+    # Maps mark "no data" as NaN, or as the least or the greatest number that there is.
+    values = values[np.abs(values.astype(np.float64)) < 1e30]
+    if not values.size:
+        return 0.0, 0.0
+    low, high = np.percentile(values, (_OUTLIER_PERCENT, 100 - _OUTLIER_PERCENT), method="nearest")
+    return float(low), float(high)
+
+
+@decoding_errors()
+def _as_8_bit(raster: Raster, value_range: ValueRange, block: int = 1) -> Image.Image:
+    """Grey or RGB, transparent parts on white, as means of blocks. May return `raster` itself."""
+    is_plain = isinstance(raster, Image.Image) and raster.mode in ("L", "RGB", "RGBX")
+    if isinstance(raster, Image.Image) and is_plain and not raster.has_transparency_data:
+        return raster.reduce(block) if block > 1 else raster
+    width, height = size_of(raster)
+    rows = max(1, _BAND_PIXELS // width // block) * block
+    whole = None
+    for top in range(0, height, rows):
+        if isinstance(raster, np.ndarray):
+            band = _convert(raster[top : top + rows], value_range)
+        else:
+            band = _convert(raster.crop((0, top, width, min(top + rows, height))), value_range)
+        whole = whole or Image.new(band.mode, (-(-width // block), -(-height // block)))
+        whole.paste(band.reduce(block), (0, top // block))
+    assert whole is not None
+    return whole
+
+
+def _convert(band: Raster, value_range: ValueRange) -> Image.Image:
+    if isinstance(band, np.ndarray) or _is_deep(band):
+        return _scale_values(np.asarray(band), value_range)
+    if not band.has_transparency_data:
+        return band.convert("RGB")
+    layer = band.convert("RGBA")
+    flat = Image.new("RGB", band.size, "white")
+    flat.paste(layer, mask=layer)
+    return flat
+
+
+def _scale_values(values: np.ndarray, value_range: ValueRange) -> Image.Image:
+    """Pillow would clip deep values, to almost all white or black."""
+    black, white = value_range or (0, 1 if values.dtype.kind == "f" else 65535)
+    if not value_range and ((values < black) | (values > white)).any():
+        raise ImageError(
+            f"has values outside 0 to {white}, and the model has no range for them. "
+            "Save it with 8 bits a channel, or train on images like it"
+        )
+    clipped = np.nan_to_num(values.astype(np.float32).clip(black, white), nan=black)
+    scaled = (clipped - np.float32(black)) * np.float32(255 / (white - black or 1))
+    return Image.fromarray(np.rint(scaled).clip(0, 255).astype(np.uint8))
 
 
 def _upright(image: Image.Image, orientation: int) -> Image.Image:
-    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
+    return image.transpose(_TURNS[orientation][0]) if orientation in _TURNS else image
 
 
-def _turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+def _turned(size: Size, orientation: int) -> Size:
     return (size[1], size[0]) if orientation >= 5 else size

@@ -1,19 +1,19 @@
 """What an exported file says about itself: all that a reader in any language needs."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
 from boxwright.errors import BoxwrightError, require_known_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that this code reads
 METADATA_KEY = "boxwright"
 
 INPUT_NAME = "images"  # uint8 (batch, height, width, 3), RGB
 
 Task = Literal["detect", "classify"]
 
-# boxes: float32 (batch, max_detections, 4), corners as fractions of the image's width and height.
+# boxes: float32 (batch, max_detections, 4), corners as fractions of the input's width and height.
 # scores: float32 and labels: int64, (batch, max_detections), by falling score.
 # count: int64 (batch,); rows past it are zero. probabilities: float32 (batch, classes).
 OUTPUT_NAMES: dict[Task, tuple[str, ...]] = {
@@ -51,10 +51,18 @@ class ModelInfo:
     reference: dict[str, Any] | None = None  # what `boxwright drift` compares with
     data_hash: str = ""
     code_hash: str = ""
-    format_version: int = FORMAT_VERSION
+    # The start of the file's SHA-256. It is set on loading, since a file cannot hold its own hash.
+    id: str = field(default="", compare=False)
+
+    @property
+    def format_version(self) -> int:
+        """2 where a reader has to do more than stretch 8-bit pixels, so that old ones refuse."""
+        return 1 if self.resize == "stretch" and not self.value_range else 2
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), ensure_ascii=False)
+        stored = asdict(self) | {"format_version": self.format_version}
+        del stored["id"]
+        return json.dumps(stored, ensure_ascii=False)
 
     @classmethod
     def from_json(cls, text: str) -> "ModelInfo":
@@ -65,7 +73,7 @@ class ModelInfo:
             known: dict[str, Any] = {
                 name: tuple(value) if isinstance(value, list) else value
                 for name, value in stored.items()
-                if name in {field.name for field in fields(cls)}
+                if name in {each.name for each in fields(cls)}
             }
             info = cls(**known)
             info._check()
@@ -76,8 +84,13 @@ class ModelInfo:
         return info
 
     def _check(self) -> None:
-        if self.task not in OUTPUT_NAMES or self.resize != "stretch":
+        if self.task not in OUTPUT_NAMES or self.resize not in ("stretch", "area", "scale"):
             raise ValueError(f"task {self.task!r} with resize {self.resize!r} is unknown")
         count = len(self.classes)
         if not count or len(self.category_ids) != count or len(self.thresholds) not in (0, count):
             raise ValueError("classes, category_ids and thresholds do not match")
+        pairs = (self.image_size, self.aspect_range, self.value_range)
+        if any(len(pair) not in (0, 2) for pair in pairs):
+            raise ValueError("image_size, aspect_range and value_range each take two numbers")
+        if self.resize != "stretch" and not (self.scale > 0 and self.image_size):
+            raise ValueError(f"resize {self.resize!r} needs scale and image_size")

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -22,26 +23,42 @@ def core_count() -> int:
 
 
 def map_in_threads(
-    work: Callable[[T], R], items: Iterable[T], threads: int | None = None, ahead: int = 0
+    work: Callable[[T], R],
+    items: Iterable[T],
+    threads: int | None = None,
+    ahead: int = 0,
+    pool: str | None = None,
 ) -> Iterator[R]:
-    """`map` in threads, by default one a core, working `ahead` items past the one it yields."""
+    """`map` in threads, by default one a core, working `ahead` items past the one it yields.
+
+    The threads of a named `pool` are kept for later calls. Its `work` must not use that same pool.
+    """
     threads = threads or core_count()
     # Several tasks a thread, so that a slow item or a slow reader does not leave cores idle.
     tasks_ahead = max(ahead // _ITEMS_A_TASK, 3 * threads)
     remaining = iter(items)
     # The first go singly, so that even a handful of items is spread over the threads.
-    tasks = chain(batched(islice(remaining, threads), 1), batched(remaining, _ITEMS_A_TASK))
+    singly = batched(islice(remaining, _ITEMS_A_TASK * threads), 1)
     started: deque[Future[list[R]]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    executor = _kept_pool(pool, threads, os.getpid()) if pool else ThreadPoolExecutor(threads)
     try:
-        for task in tasks:
-            started.append(pool.submit(list, map(work, task)))
+        for task in chain(singly, batched(remaining, _ITEMS_A_TASK)):
+            started.append(executor.submit(list, map(work, task)))
             if len(started) > tasks_ahead:
                 yield from started.popleft().result()
         while started:
             yield from started.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        for future in started:
+            future.cancel()
+        if not pool:
+            executor.shutdown()
+
+
+@cache
+def _kept_pool(name: str, threads: int, process_id: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child inherits none of the threads."""
+    return ThreadPoolExecutor(threads, f"boxwright-{name}")
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -1,21 +1,30 @@
 """An exported file, loaded and ready to run."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from itertools import tee
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 import onnxruntime as ort
 
-from boxwright.devices import CudaUnusable, cpu_session, cuda_session, first_line
+from boxwright.decoding import Frame, ImageError, ImageSource
+from boxwright.devices import CudaUnusable, cause_of, cpu_session, cuda_session
 from boxwright.errors import BoxwrightError
-from boxwright.images import ImageSource, Pixels
-from boxwright.inference import predict_or_raise
+from boxwright.frames import check_every, sources_of
+from boxwright.images import Pixels
+from boxwright.inference import Outcome, Runner, Source
 from boxwright.metadata import INPUT_NAME, METADATA_KEY, OUTPUT_NAMES, ModelInfo
-from boxwright.results import Interpreter, Result
+from boxwright.parallel import core_count
+from boxwright.results import Interpreter, Result, Scores
+from boxwright.tiling import TileMode
 
+Images = ImageSource | Iterable[ImageSource]
+
+_MOST_THREADS_A_RUN = 8  # the layers of these networks are too small to share among more
 DEVICES = ("auto", "cpu", "cuda")
 _HINT = (
     "Give a model file: `dvc repro` makes artifacts/export/model.onnx, "
@@ -27,19 +36,23 @@ class Predictor:
     """A Boxwright ONNX file on a device. Safe to share between threads.
 
     `info` is the file's metadata, `device` is "cpu" or "cuda", and `device_note` says why `auto`
-    did not choose CUDA, if it did not.
+    did not choose CUDA, if it did not. `gpu` is the number of the card to use.
     """
 
-    def __init__(self, content: bytes, device: str = "auto", name: str = "model") -> None:
+    def __init__(
+        self, content: bytes, device: str = "auto", name: str = "model", gpu: int = 0
+    ) -> None:
         if device not in DEVICES:
             raise BoxwrightError(f"The device must be auto, cpu or cuda, not {device!r}.")
         # On the CPU first, so that a bad file is never blamed on the GPU.
         self._session, self.info = _open(content, name)
+        self._all_cores = _AllCores(self.info, content, self._session) if core_count() > 1 else None
         self.device, self.device_note = "cpu", ""
         if device == "cpu":
             return
         try:
-            self._session, self.device = cuda_session(content), "cuda"
+            self._session = cuda_session(content, (self.info.width, self.info.height), gpu)
+            self.device, self._all_cores = "cuda", None
         except CudaUnusable as cause:
             if device == "cuda":
                 raise BoxwrightError(
@@ -49,31 +62,85 @@ class Predictor:
 
     @property
     def one_run_a_core(self) -> bool:
-        """See `answers.Model`."""
+        """See `inference.Model`."""
         return self.device == "cpu"
 
     def run(self, pixels: Pixels) -> Sequence[np.ndarray]:
-        """The file's outputs for uint8 RGB `pixels` of (batch, info.height, info.width, 3)."""
-        try:
-            return self._session.run(OUTPUT_NAMES[self.info.task], {INPUT_NAME: pixels})
-        except Exception as error:  # such as a GPU that has run out of memory
-            message = f"The model failed on {self.device}: {first_line(error)}"
-            raise BoxwrightError(message) from error
+        """The file's outputs for uint8 RGB `pixels` of (batch, height, width, 3)."""
+        return _run(self._session, self.info, pixels)
 
     def predict(
-        self, images: ImageSource | Iterable[ImageSource], score: float | None = None
+        self, images: Images, score: Scores = None, tile: TileMode = "auto", every: int = 1
     ) -> list[Result]:
-        """One prediction an image, in order; a single image gives a list of one.
+        """One result an image, in order; a single image gives a list of one.
 
-        An image is a path, a file's bytes, a Pillow image, or a uint8 array of (height, width, 3)
-        in RGB order. `score` replaces the file's thresholds. An unusable image raises ImageError.
+        An image is a path, a file's bytes, a Pillow image, or an array of (height, width, 3) in RGB
+        order. A video or a TIFF of several pages gives a result for each `every`th frame. `score`
+        replaces the file's thresholds: 0.5, or {"RBC": 0.4}. An unusable image raises ImageError.
         """
-        interpreter = Interpreter(self.info, score)
+        return list(self._results(images, score, tile, every, lazy=False))
+
+    def stream(
+        self, frames: Images, score: Scores = None, tile: TileMode = "auto", every: int = 1
+    ) -> Iterator[Result]:
+        """As `predict`, but lazily, for a video file or a source without end.
+
+        An iterator may be a live camera, so each of its frames is answered before the next is read.
+        """
+        return self._results(frames, score, tile, every, lazy=True)
+
+    def _results(
+        self, images: Images, score: Scores, tile: TileMode, every: int, lazy: bool
+    ) -> Iterator[Result]:
+        check_every(every)
+        interpreter, runner = Interpreter(self.info, score), Runner(self, tile)
         is_stack = isinstance(images, np.ndarray) and images.ndim == 4
         single = isinstance(images, ImageSource) and not is_stack
-        sources, names = tee(cast(Iterable[ImageSource], [images] if single else images))
-        paths = (str(source) if isinstance(source, str | Path) else None for source in names)
-        return list(map(interpreter.interpret, paths, predict_or_raise(self, sources)))
+        given = cast(Iterable[ImageSource], [images] if single else images)
+        in_memory = isinstance(given, Sequence | np.ndarray)
+        parts, to_run = tee(
+            (index, image, source)
+            for index, image in enumerate(given)
+            for source in sources_of(image, every)
+        )
+        outcomes = self._outcomes(runner, (part[2] for part in to_run), in_memory or not lazy)
+        for (index, image, source), outcome in zip(parts, outcomes, strict=True):
+            path = str(image) if isinstance(image, str | Path) else None
+            if isinstance(outcome, ImageError):
+                raise ImageError(f"{path or f'image {index}'}: {outcome}") from outcome
+            frame = source if isinstance(source, Frame) else None
+            # A result keeps its image for `plot`, but a list of them must not fill the memory.
+            keep = lazy or (in_memory and not frame)
+            yield interpreter.interpret(
+                path, outcome, frame, cast(ImageSource, source) if keep else None
+            )
+
+    def _outcomes(
+        self, runner: Runner, sources: Iterator[Source], ahead: bool
+    ) -> Iterator[Outcome]:
+        if ahead and len(first := list(islice(sources, 2))) > 1:
+            return runner.many(chain(first, sources))
+        return (runner.one(source, self._all_cores) for source in (first if ahead else sources))
+
+
+class _AllCores:
+    """The model for an image that comes alone: one run, spread over the cores."""
+
+    def __init__(self, info: ModelInfo, content: bytes, one_core: ort.InferenceSession) -> None:
+        self.info, self._content, self._one_core = info, content, one_core
+        self._session: ort.InferenceSession | None = None
+        self._lock = threading.Lock()
+
+    def run(self, pixels: Pixels) -> Sequence[np.ndarray]:
+        # If another thread is using them, the cores are not idle.
+        if not self._lock.acquire(blocking=False):
+            return _run(self._one_core, self.info, pixels)
+        try:
+            if self._session is None:
+                self._session = cpu_session(self._content, min(core_count(), _MOST_THREADS_A_RUN))
+            return _run(self._session, self.info, pixels)
+        finally:
+            self._lock.release()
 
 
 def read_model(path: str | Path) -> bytes:
@@ -89,6 +156,13 @@ def model_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def _run(session: ort.InferenceSession, info: ModelInfo, pixels: Pixels) -> Sequence[np.ndarray]:
+    try:
+        return session.run(OUTPUT_NAMES[info.task], {INPUT_NAME: pixels})
+    except Exception as error:  # such as a GPU that has run out of memory
+        raise BoxwrightError(f"The model failed: {cause_of(error)}") from error
+
+
 def _open(content: bytes, name: str) -> tuple[ort.InferenceSession, ModelInfo]:
     try:
         session = cpu_session(content)
@@ -97,7 +171,7 @@ def _open(content: bytes, name: str) -> tuple[ort.InferenceSession, ModelInfo]:
             raise BoxwrightError(f"{name} is damaged, or is not an ONNX file. {_HINT}") from error
         raise BoxwrightError(
             f"{name} is damaged, is not an ONNX file, or needs a newer ONNX Runtime. "
-            f"Copy or export it again.\n{first_line(error)}"
+            f"Copy or export it again.\n{cause_of(error)}"
         ) from error
     metadata = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
     if metadata is None:
@@ -109,10 +183,15 @@ def _open(content: bytes, name: str) -> tuple[ort.InferenceSession, ModelInfo]:
         info = ModelInfo.from_json(metadata)
     except BoxwrightError as error:
         raise BoxwrightError(f"{name}: {error}") from error
-    inputs = [(node.name, node.shape[1:]) for node in session.get_inputs()]
+    # A side that is not fixed has a name, or nothing, in place of its length.
+    inputs = [
+        (node.name, [side if isinstance(side, int) else None for side in node.shape[1:]])
+        for node in session.get_inputs()
+    ]
+    shape = [info.height, info.width, 3] if info.resize == "stretch" else [None, None, 3]
     missing = set(OUTPUT_NAMES[info.task]) - {node.name for node in session.get_outputs()}
-    if missing or inputs != [(INPUT_NAME, [info.height, info.width, 3])]:
+    if missing or inputs != [(INPUT_NAME, shape)]:
         raise BoxwrightError(
             f"{name}: the model's inputs or outputs do not match its metadata. Export it again."
         )
-    return session, info
+    return session, replace(info, id=model_digest(content)[:12])

@@ -1,4 +1,4 @@
-"""Tiny real ONNX files in Boxwright's format, whose answers follow from the pixels.
+"""Tiny real ONNX files in Boxwright's format, whose predictions follow from the pixels.
 
 Both know the classes red, green and blue. The detector reports, for each colour, the box around
 all pixels of that colour, scored by the brightest of them. The classifier names the colour that
@@ -35,7 +35,7 @@ def write_detector(path, **changes):
     values = graph.fractions()
     peak = graph.add("ReduceMax", values, [1, 2], keepdims=1)
     lit = graph.floats(graph.add("Greater", values, graph.add("Mul", peak, 0.5)))
-    (x1, x2), (y1, y2) = _extent(graph, lit, 1, info.width), _extent(graph, lit, 2, info.height)
+    (x1, x2), (y1, y2) = _extent(graph, lit, 1), _extent(graph, lit, 2)
     boxes = graph.add("Transpose", graph.add("Concat", x1, y1, x2, y2, axis=1), perm=[0, 2, 1])
     peak = graph.add("Squeeze", peak, [1, 2])
     # JPEG noise in the other channels must not count as an object.
@@ -66,13 +66,14 @@ def write_classifier(path, **changes):
     return graph.save(path, info)
 
 
-def _extent(graph, lit, other_axis, length):
+def _extent(graph, lit, other_axis):
     """Where the lit pixels start and end along one axis, as fractions, each (batch, 1, 3)."""
     profile = graph.add("ReduceMax", lit, [other_axis], keepdims=0)
     first = graph.floats(graph.add("ArgMax", profile, axis=1))
     last = graph.floats(graph.add("ArgMax", profile, axis=1, select_last_index=1))
     end = graph.add("Add", last, 1.0)
-    return graph.add("Div", first, float(length)), graph.add("Div", end, float(length))
+    length = graph.floats(graph.add("Shape", profile, start=1, end=2))
+    return graph.add("Div", first, length), graph.add("Div", end, length)
 
 
 class _Graph:
@@ -97,7 +98,8 @@ class _Graph:
         self.outputs.append(helper.make_tensor_value_info(name, kind, ["batch", *shape]))
 
     def save(self, path, info):
-        shape = ["batch", info.height, info.width, 3]
+        size = (info.height, info.width) if info.resize == "stretch" else ("height", "width")
+        shape = ["batch", *size, 3]
         images = helper.make_tensor_value_info(INPUT_NAME, TensorProto.UINT8, shape)
         graph = helper.make_graph(self.nodes, "colours", [images], self.outputs, self.constants)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)

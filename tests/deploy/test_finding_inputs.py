@@ -97,3 +97,16 @@ def test_one_missing_image_among_others_is_one_error_record(cli, save, detector)
     outcome = cli("predict", detector, "gone.jpg", "a.png")
     assert outcome.records[0] == {"image": "gone.jpg", "error": "No such file or directory"}
     assert (outcome.status, len(outcome.records)) == (1, 2)
+
+
+def test_folders_nested_past_pythons_recursion_limit_are_searched(cli, save, detector):
+    folders = [Path(*"d" * depth) for depth in range(1, 1201)]
+    for folder in folders:
+        folder.mkdir()
+    save(image := folders[-1] / "a.png")
+    try:
+        assert cli("predict", detector, "d").images == [str(image)]
+    finally:  # pytest's own cleaning recurses
+        image.unlink()
+        for folder in reversed(folders):
+            folder.rmdir()

@@ -1,16 +1,16 @@
 import json
 import threading
 from itertools import count, islice
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
 
 from boxwright import load
-from boxwright.detections import Detections
 from boxwright.errors import BoxwrightError
 from boxwright.images import ImageError
-from boxwright.inference import SizedPrediction, predict_images
+from boxwright.inference import Runner, predict_images
 from boxwright.metadata import ModelInfo
 from boxwright.parallel import core_count
 from boxwright.results import Detected, Detection, Failed, Interpreter, from_json, to_json
@@ -57,15 +57,16 @@ def test_an_image_that_fills_the_cap_is_marked(tmp_path):
 def test_a_few_rows_that_the_vote_sank_do_not_hide_the_cap(faint, capped):
     info = ModelInfo("detect", "ssd", ("a",), (1,), 32, 32, (0.5,), max_detections=100)
     scores = np.float32([0.8] * (100 - faint) + [0.3] * faint)
-    prediction = Detections(np.zeros((100, 4), np.float32), scores, np.zeros(100, np.int64))
-    assert Interpreter(info).interpret(None, SizedPrediction(prediction, 32, 32)).capped == capped
+    outputs = np.zeros((1, 100, 4)), scores[None], np.zeros((1, 100), int), [100]
+    sized = Runner(SimpleNamespace(info=info, run=lambda pixels: outputs)).one(SCENE)
+    assert Interpreter(info).interpret(None, sized).capped == capped
 
 
 def test_a_classifier_gives_a_label_and_runners_up(classifier):
     scene = picture(green=(0, 0, 32, 48), blue=(32, 0, 48, 48))
     (result,) = load(classifier).predict(scene)
     expected = np.exp([4, 2, 0]) / np.exp([4, 2, 0]).sum()
-    assert [result.label, *(guess.label for guess in result.runners_up)] == ["green", "blue", "red"]
+    assert [result.label, *(other.label for other in result.runners_up)] == ["green", "blue", "red"]
     assert [result.score, *(g.score for g in result.runners_up)] == pytest.approx(
         expected, abs=0.01
     )
@@ -107,7 +108,7 @@ def test_a_batching_model_is_run_from_the_callers_thread(detector):
 
 
 @pytest.mark.parametrize("wrap", [Batching, lambda model: model])
-def test_answers_come_in_order_from_an_endless_source(detector, wrap):
+def test_predictions_come_in_order_from_an_endless_source(detector, wrap):
     drawn = count()
     endless = (picture(red=(index % 50, 0, 64, 9)) for index in drawn)
     predictions = islice(predict_images(wrap(load(detector)), endless), 120)
@@ -128,7 +129,7 @@ def with_metadata(source, target, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2, "task": "segment"}, "format version 2.*Upgrade"),
+        ({"format_version": 3, "task": "segment"}, "format version 3.*Upgrade"),
         ({"classes": ["red"]}, "metadata is damaged"),
         ({"resize": "letterbox"}, "metadata is damaged"),
         ({"width": 32}, "do not match its metadata"),

@@ -11,7 +11,7 @@ from typing import Any
 
 from boxwright.batch.inputs import Input
 from boxwright.batch.work import Result, Work
-from boxwright.devices import first_line
+from boxwright.devices import cause_of
 from boxwright.errors import BoxwrightError
 from boxwright.parallel import batched
 from boxwright.predictor import Predictor, model_digest, read_model
@@ -47,7 +47,7 @@ def results_from_cluster(
             raise
         except Exception as error:  # a lost scheduler, or a task that killed several workers
             raise BoxwrightError(
-                f"The run on {address} failed: {first_line(error)}\n"
+                f"The run on {address} failed: {cause_of(error)}\n"
                 "With --out, running the command again goes on from here."
             ) from error
 

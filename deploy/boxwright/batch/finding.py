@@ -10,6 +10,7 @@ from pathlib import Path
 
 from boxwright.errors import BoxwrightError
 from boxwright.images import IMAGE_SUFFIXES
+from boxwright.walking import walk
 
 LIST_SUFFIXES = frozenset({".list", ".lst", ".txt"})
 
@@ -58,25 +59,22 @@ class Finder:
         if match is None:
             raise BoxwrightError(f"{pattern} matches no file. ** stands for any depth of folders.")
 
-    def _search(self, path: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-        """Images at or under `path`. Links are followed, except back to a folder `above`."""
-        if not os.path.isdir(path):
-            suffix = os.path.splitext(path)[1].lower()
+    def _search(self, path: str) -> Iterator[str]:
+        """Images at or under `path`."""
+        files: Iterable[str] = [path]
+        unlisted: list[OSError] = []
+        if os.path.isdir(path):
+            # Hidden names hold caches, thumbnails and macOS's ._photo.jpg twins.
+            found = walk(path, lambda entry, _: entry.name.startswith("."), unlisted.append)
+            files = (entry.path for entry, _ in found)
+        for file in files:
+            suffix = os.path.splitext(file)[1].lower()
             if suffix not in _PHOTO_SUFFIXES:
                 self.other_suffixes.add(suffix)
-            elif not self._is_output(path):
-                yield path
-        elif (folder := os.path.realpath(path)) not in above:
-            try:
-                entries = os.scandir(path)
-            except OSError:
-                yield path  # opening it will fail again, and give it an error record
-                return
-            with entries:
-                for entry in entries:
-                    # Hidden names hold caches, thumbnails and macOS's ._photo.jpg twins.
-                    if not entry.name.startswith("."):
-                        yield from self._search(entry.path, (*above, folder))
+            elif not self._is_output(file):
+                yield file
+        # Opening these will fail again, and give each an error record.
+        yield from (error.filename or path for error in unlisted)
 
 
 def read_list(list_file: Path) -> Iterator[str]:

@@ -35,7 +35,7 @@ def write_csv(results: Iterable[Result], stream: TextIO, info: ModelInfo) -> Non
         error = record.error if isinstance(record, Failed) else ""
         for row in _csv_rows(record):
             padding = [""] * (len(columns) - len(row))
-            writer.writerow(map(_as_text, [*row, *padding, error]))
+            writer.writerow(map(as_text, [*row, *padding, error]))
 
 
 def write_coco(
@@ -93,7 +93,7 @@ def _csv_rows(record: Record) -> list[list[object]]:
     return [[*image, d.label, d.score, *d.box] for d in record.detections] or [[*image]]
 
 
-def _as_text(cell: object) -> object:
+def as_text(cell: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from boxwright.results import Scores
+
 
 @dataclass(frozen=True)
 class Request:
@@ -12,7 +14,7 @@ class Request:
     inputs: tuple[str, ...]
     out: Path | None = None
     format: str | None = None
-    score: float | None = None
+    score: Scores = None
     draw: Path | None = None
     device: str = "auto"
     image_ids: Path | None = None
