@@ -3,8 +3,9 @@
 Ultralytics is AGPL: install it, with onnx, onnxslim, onnxruntime and sahi, in an environment of its
 own. Add openvino with --no-deps, which leaves its telemetry package out.
 
-A peer has our class count and random weights. Its speed is that of a trained one, except that it
-has next to nothing to suppress, merge or write, which is in its favour.
+A peer has our class count and random weights. Its speed is that of a trained one, except that a
+YOLO finds nothing to suppress, merge or write, which is in its favour. RT-DETR, which needs no
+suppression, writes all its 300 boxes.
 """
 
 import argparse
