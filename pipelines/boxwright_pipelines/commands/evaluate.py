@@ -1,5 +1,6 @@
 """`boxwright evaluate`: an ONNX file against any labelled data."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,10 @@ from typing import Annotated
 import typer
 
 from boxwright.cli import Device, DeviceOption
+from boxwright.errors import BoxwrightError
 from boxwright_pipelines.commands.options import Source, SourceSettings
+
+SPLIT_KEYS = ("data.val_share", "data.test_share", "data.fold", "data.group_by")
 
 
 class Images(StrEnum):
@@ -28,6 +32,9 @@ def evaluate(
             "was trained on exactly this data; otherwise all."
         ),
     ] = Images.auto,
+    label_mistakes: Annotated[
+        Path | None, typer.Option(help="A CSV file for the likely label mistakes in those images.")
+    ] = None,
     settings: SourceSettings = None,
     device: DeviceOption = Device.AUTO,
 ) -> None:
@@ -35,12 +42,32 @@ def evaluate(
     import json
 
     from boxwright import load
+    from boxwright.atomic import write_atomically
     from boxwright_pipelines.config.params import source_params
     from boxwright_pipelines.datasets.loading import read_source
-    from boxwright_pipelines.evaluation.standalone import evaluate_source
+    from boxwright_pipelines.evaluation.label_mistakes import as_csv
+    from boxwright_pipelines.evaluation.standalone import choose_split, evaluate_source
 
     data = source_params(source, settings or ())
     predictor = load(model, device.value)
-    evaluation = evaluate_source(predictor, read_source(data), split.value)
+    dataset = read_source(data)
+    images = choose_split(predictor.info, dataset, split.value)
+    _refuse_idle_settings(settings or (), images, dataset.own_splits)
+    evaluation = evaluate_source(predictor, dataset, images)
+    if label_mistakes:
+        write_atomically(label_mistakes, as_csv(evaluation.label_mistakes, dataset.classes))
     evaluation.print_table()
     print(json.dumps(evaluation.as_json(), indent=2))
+
+
+def _refuse_idle_settings(settings: Iterable[str], images: str, own_splits: bool) -> None:
+    for key in (setting.partition("=")[0].strip() for setting in settings):
+        if key == "data.source":
+            reason = "SOURCE names the data. Leave it out."
+        elif key in SPLIT_KEYS and images == "all":
+            reason = "all images are scored. Leave it out, or add --split test."
+        elif key in SPLIT_KEYS and images == "test" and own_splits:
+            reason = "the source has its own test images. Leave it out."
+        else:
+            continue
+        raise BoxwrightError(f"--set {key} would have no effect, as {reason}")

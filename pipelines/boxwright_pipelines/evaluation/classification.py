@@ -1,14 +1,15 @@
 """Scoring a classifier. This module is a `Scorer`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boxwright.inference import Probabilities
+from boxwright_pipelines.config.detect import Target
 from boxwright_pipelines.datasets.dataset import Sample
 from boxwright_pipelines.evaluation.metrics import ClassMetrics, Metrics
-from boxwright_pipelines.evaluation.outcomes import Outcome, Ranking
+from boxwright_pipelines.evaluation.outcomes import Doubt, Error, Outcome, Ranking
 
 METRIC_NAMES = ("accuracy", "balanced_accuracy", "macro_f1", "worst_recall")
 
@@ -64,7 +65,10 @@ def rankings(
 
 
 def thresholds(
-    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Probabilities]
+    classes: Sequence[str],
+    samples: Sequence[Sample],
+    predictions: Sequence[Probabilities],
+    targets: Sequence[Target] = (),
 ) -> tuple[float, ...]:
     return ()
 
@@ -77,9 +81,31 @@ def outcomes(
 ) -> list[list[Outcome]]:
     truth, chosen = _labels(samples, predictions)
     return [
-        [Outcome(int(actual), int(c) if c < len(classes) else None, float(prediction.values[c]))]
-        for actual, c, prediction in zip(truth, chosen, predictions, strict=True)
+        [
+            Outcome(
+                "correct" if c == actual else "wrong_class",
+                actual,
+                c if c < len(classes) else None,
+                float(prediction.values[c]),
+            )
+        ]
+        for actual, c, prediction in zip(truth.tolist(), chosen.tolist(), predictions, strict=True)
     ]
+
+
+def error_costs(
+    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Probabilities]
+) -> dict[Error, float]:
+    return {}
+
+
+def doubts(
+    sample: Sample, prediction: Probabilities, least: NDArray[np.float64]
+) -> Iterator[Doubt]:
+    labelled, chosen = int(sample.objects.class_ids[0]), int(prediction.values.argmax())
+    score = float(prediction.values[chosen] - prediction.values[labelled])
+    if chosen != labelled and chosen < len(least) and score >= least[chosen]:
+        yield Doubt("wrong_class", score, labelled, chosen)
 
 
 def resampler(

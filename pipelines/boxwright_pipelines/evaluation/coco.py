@@ -1,4 +1,4 @@
-"""COCO's figures and COCO's matching of detections to labels, both computed by hotcoco."""
+"""COCO's metrics and matching, and TIDE's errors, all computed by hotcoco."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from boxwright.detections import Detections
 from boxwright_pipelines.datasets.dataset import Sample
 from boxwright_pipelines.evaluation.metrics import ClassMetrics, Metrics
+from boxwright_pipelines.evaluation.outcomes import Error
 
 # In the order of COCOeval.stats.
 METRIC_NAMES = (
@@ -17,7 +18,17 @@ METRIC_NAMES = (
     *("mar1", "mar10", "mar100", "mar_small", "mar_medium", "mar_large"),
 )
 IOU_THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10))
-MAX_DETECTIONS = 100  # of one class in one image; COCO's figures pass over the rest
+MAX_DETECTIONS = 100  # of one class in one image; COCO's metrics pass over the rest
+FOUND_IOU = 0.5  # for thresholds, curves and errors
+BACKGROUND_IOU = 0.1  # TIDE's: a detection that overlaps no label more is on the background
+TIDE_NAMES: dict[Error, str] = {
+    "wrong_class": "Cls",
+    "loose_box": "Loc",
+    "both": "Both",
+    "duplicate": "Dupe",
+    "background": "Bkg",
+    "missed": "Miss",
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,19 @@ def coco_metrics(
             if counts[c]
         },
     )
+
+
+def error_costs(
+    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Detections]
+) -> dict[Error, float]:
+    """The mAP50 that correcting each kind of error, and no other, would gain."""
+    if not object_counts(len(classes), samples).any():
+        return {}
+    evaluator = _evaluator(len(classes), samples, predictions)
+    evaluator.params.iou_thrs = [FOUND_IOU]
+    evaluator.evaluate()
+    gains = evaluator.tide_errors(pos_thr=FOUND_IOU, bg_thr=BACKGROUND_IOU)["delta_ap"]
+    return {error: max(gains[name], 0.0) for error, name in TIDE_NAMES.items()}
 
 
 def match(
@@ -109,7 +133,7 @@ def overlaps(prediction: Detections, sample: Sample) -> NDArray[np.float64]:
 
 
 def within_cap(prediction: Detections) -> Detections:
-    """The detections that COCO's figures look at."""
+    """The detections that COCO's metrics look at."""
     keep = np.ones(len(prediction.class_ids), bool)
     for label in np.flatnonzero(np.bincount(prediction.class_ids) > MAX_DETECTIONS):
         keep[np.flatnonzero(prediction.class_ids == label)[MAX_DETECTIONS:]] = False

@@ -1,21 +1,29 @@
 """Scoring a detector. This module is a `Scorer`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boxwright.detections import Detections
+from boxwright_pipelines.config.detect import Target
 from boxwright_pipelines.datasets.dataset import Sample
 from boxwright_pipelines.evaluation import coco
-from boxwright_pipelines.evaluation.outcomes import RECALL_STEPS, Outcome, Ranking
+from boxwright_pipelines.evaluation.coco import FOUND_IOU
+from boxwright_pipelines.evaluation.outcomes import (
+    RECALL_STEPS,
+    Doubt,
+    Error,
+    Outcome,
+    Ranking,
+    as_box,
+)
 from boxwright_pipelines.evaluation.thresholds import choose_thresholds
-
-FOUND_IOU = 0.5  # for thresholds, curves and mistakes
-BESIDE_IOU = 0.2  # neighbours in a crowded image seldom overlap more
 
 METRIC_NAMES = coco.METRIC_NAMES
 metrics = coco.coco_metrics
+error_costs = coco.error_costs
 
 
 def translate(prediction: Detections, places: NDArray[np.int64], class_count: int) -> Detections:
@@ -53,9 +61,12 @@ def rankings(
 
 
 def thresholds(
-    classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Detections]
+    classes: Sequence[str],
+    samples: Sequence[Sample],
+    predictions: Sequence[Detections],
+    targets: Sequence[Target] = (),
 ) -> tuple[float, ...]:
-    return choose_thresholds(rankings(classes, samples, predictions))
+    return choose_thresholds(rankings(classes, samples, predictions), targets)
 
 
 def outcomes(
@@ -80,31 +91,65 @@ def outcomes(
 def _image_outcomes(
     sample: Sample, prediction: Detections, found: NDArray[np.int32]
 ) -> Iterator[Outcome]:
-    """A wrong detection on an object that nothing else found is one mistake, not two."""
-    unfound = ~sample.objects.ignored
+    """A wrong class on an object that nothing else found is one error, not also a miss."""
+    objects = sample.objects
+    unfound = ~objects.ignored
     unfound[found[found >= 0]] = False
-    for i, iou in enumerate(coco.overlaps(prediction, sample)):
-        label, score, box = (
-            int(prediction.class_ids[i]),
-            float(prediction.scores[i]),
-            _box(prediction.boxes[i]),
-        )
+    for i, iou in enumerate(coco.overlaps(prediction, sample) * ~objects.ignored):
+        label, score = int(prediction.class_ids[i]), float(prediction.scores[i])
+        box = as_box(prediction.boxes[i])
         if found[i] >= 0:
-            yield Outcome(label, label, score, box)
+            yield Outcome("correct", label, label, score, box)
         elif (iou[unfound] >= FOUND_IOU).any():
             nearest = np.argmax(iou * unfound)
             unfound[nearest] = False
-            yield Outcome(int(sample.objects.class_ids[nearest]), label, score, box)
+            yield Outcome("wrong_class", int(objects.class_ids[nearest]), label, score, box)
         else:
-            yield Outcome(None, label, score, box, beside_label=bool((iou >= BESIDE_IOU).any()))
-    for missed in np.flatnonzero(unfound):
-        yield Outcome(
-            int(sample.objects.class_ids[missed]), None, box=_box(sample.objects.boxes[missed])
-        )
+            yield Outcome(_false_alarm(iou, objects.class_ids == label), None, label, score, box)
+    for i in np.flatnonzero(unfound).tolist():
+        yield Outcome("missed", int(objects.class_ids[i]), None, box=as_box(objects.boxes[i]))
 
 
-def _box(corners: NDArray[np.float32]) -> tuple[float, ...]:
-    return tuple(round(value, 1) for value in corners.tolist())
+def _false_alarm(iou: NDArray[np.float64], same_class: NDArray[np.bool_]) -> Error:
+    """By TIDE's rules and in its order."""
+    own, other = iou[same_class].max(initial=0), iou[~same_class].max(initial=0)
+    if coco.BACKGROUND_IOU <= own < FOUND_IOU:
+        return "loose_box"
+    if other >= FOUND_IOU:
+        return "wrong_class"
+    if own >= FOUND_IOU:
+        return "duplicate"
+    return "both" if other > coco.BACKGROUND_IOU else "background"
+
+
+def doubts(sample: Sample, prediction: Detections, least: NDArray[np.float64]) -> Iterator[Doubt]:
+    """Each firm detection that agrees with no label is held against those that it overlaps."""
+    objects = sample.objects
+    iou = coco.overlaps(prediction, sample)
+    agrees = (iou >= FOUND_IOU) & (prediction.class_ids[:, None] == objects.class_ids)
+    support = (agrees * prediction.scores[:, None]).max(axis=0, initial=0)  # of each label
+    # A label that a firm detection bears out is a neighbour's, and not in doubt.
+    unexplained = ~objects.ignored & (support < least[objects.class_ids])
+    firm = prediction.scores >= least[prediction.class_ids]
+    for i in np.flatnonzero(firm & ~agrees.any(axis=1)).tolist():
+        label, score = int(prediction.class_ids[i]), float(prediction.scores[i])
+        box, near = as_box(prediction.boxes[i]), iou[i] * unexplained
+        own = near * (objects.class_ids == label)
+        kind: Literal["wrong_class", "loose_box"]
+        if near.max(initial=0) >= FOUND_IOU:
+            kind, j = "wrong_class", near.argmax()
+            # Two things speak against the label: another class is seen, and its own is not.
+            score = (score + 1 - float(support[j])) / 2
+        elif own.max(initial=0) >= coco.BACKGROUND_IOU:
+            kind, j = "loose_box", own.argmax()
+        else:
+            # The more it covers a neighbour, the likelier that it is a second box on that.
+            overlap = float(iou[i].max(initial=0))
+            if overlap < FOUND_IOU:
+                yield Doubt("missing", score * (1 - overlap**2), None, label, box)
+            continue
+        unexplained[j] = False
+        yield Doubt(kind, score, int(objects.class_ids[j]), label, box, as_box(objects.boxes[j]))
 
 
 def resampler(

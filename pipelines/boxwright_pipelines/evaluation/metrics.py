@@ -19,8 +19,10 @@ TITLES = {
     "balanced_accuracy": "balanced accuracy",
     "macro_f1": "macro F1",
     "worst_recall": "worst class's recall",
+    "image_recall": "flagged, of images with objects",
+    "image_false_alarm_rate": "flagged, of images without",
 }
-CLASS_METRICS = {"map": "AP", "accuracy": "recall"}  # what each headline is for one class
+CLASS_METRICS = {"map": "AP", "accuracy": "recall"}  # what each primary metric is for one class
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,11 @@ class Metrics:
 
     @property
     def primary(self) -> float:
-        """The one figure that ranks models; 0 where nothing is labelled."""
+        """The one metric that ranks models; 0 where nothing is labelled."""
         return self.summary.get(self.primary_name, 0.0)
 
 
 def describe(summary: dict[str, float]) -> str:
-    """The two leading figures, as in "mAP 0.571, mAP50 0.884"."""
+    """The two leading metrics, as in "mAP 0.571, mAP50 0.884"."""
     leading = [f"{TITLES[name]} {value:.3f}" for name, value in list(summary.items())[:2]]
-    return ", ".join(leading) or "no figures, because no object is labelled"
+    return ", ".join(leading) or "no metrics, because no object is labelled"

@@ -1,4 +1,4 @@
-"""Right and wrong answers, in terms that suit detectors and classifiers alike."""
+"""Right and wrong predictions, in terms that suit detectors and classifiers alike."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,39 +8,49 @@ from numpy.typing import NDArray
 
 RECALL_STEPS = 100  # COCO reads precision at the recalls 0, 0.01, ..., 1
 RECALLS = np.linspace(0, 1, RECALL_STEPS + 1)
+THRESHOLDS = np.arange(1, 100) / 100
 
-Kind = Literal["correct", "missed", "false_alarm", "confused", "suspect"]
+# TIDE's errors (Bolya et al., 2020). "both" is a loose box with the wrong class.
+Error = Literal["wrong_class", "loose_box", "both", "duplicate", "background", "missed"]
+Kind = Error | Literal["correct"]
+Box = tuple[float, ...]  # x1, y1, x2, y2 in pixels; empty for the whole image
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """A label, a prediction, or the two together."""
 
+    kind: Kind
     actual: int | None  # the labelled class; None for a false alarm
     predicted: int | None  # None for a miss
     score: float = 0.0
-    box: tuple[float, ...] = ()  # x1, y1, x2, y2 in pixels; empty for the whole image
-    beside_label: bool = False  # a false alarm that is only a loose or second box on an object
-    suspect: bool = False  # so sure a mistake that the label is likely at fault
+    box: Box = ()
 
     @property
     def right(self) -> bool:
-        return self.actual == self.predicted
+        return self.kind == "correct"
 
     @property
-    def kind(self) -> Kind:
-        if self.right:
-            return "correct"
-        if self.suspect:
-            return "suspect"
-        if self.predicted is None:
-            return "missed"
-        return "false_alarm" if self.actual is None else "confused"
+    def classes(self) -> list[int]:
+        """Those that it concerns."""
+        return sorted({c for c in (self.actual, self.predicted) if c is not None})
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """A place where the model contradicts the labels."""
+
+    kind: Literal["missing", "wrong_class", "loose_box"]
+    score: float  # 0 to 1: how firmly
+    labelled: int | None  # None where the label is missing
+    suggested: int
+    box: Box = ()  # the suggested one
+    labelled_box: Box = ()
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Every claim to have seen one class, by falling score."""
+    """Every prediction of one class, by falling score."""
 
     scores: NDArray[np.float32]
     right: NDArray[np.bool_]
@@ -52,3 +62,12 @@ class Ranking:
         precision = np.append(found / np.arange(1, len(found) + 1), 0.0)
         best = np.maximum.accumulate(precision[::-1])[::-1]
         return best[np.searchsorted(found / self.count, RECALLS)]
+
+    def counts_at(self, thresholds: NDArray[np.float64]) -> tuple[NDArray[np.intp], ...]:
+        """How many predictions are right, and how many there are, at or above each threshold."""
+        kept = np.searchsorted(-self.scores, -thresholds.astype(np.float32), side="right")
+        return np.cumsum(np.append(0, self.right))[kept], kept
+
+
+def as_box(corners: NDArray[np.float32]) -> Box:
+    return tuple(round(value, 1) for value in corners.tolist())

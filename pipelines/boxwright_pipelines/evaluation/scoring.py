@@ -1,6 +1,6 @@
-"""A model's answers on labelled images, and the figures that they earn."""
+"""A model's predictions on labelled images, and the metrics that they earn."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,21 +10,22 @@ from boxwright.errors import BoxwrightError
 from boxwright.inference import Model, Prediction, predict_images
 from boxwright.metadata import ModelInfo, Task
 from boxwright.progress import track
+from boxwright_pipelines.config.detect import Target
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
 from boxwright_pipelines.evaluation import classification, detection
 from boxwright_pipelines.evaluation.metrics import Metrics
-from boxwright_pipelines.evaluation.outcomes import Outcome, Ranking
+from boxwright_pipelines.evaluation.outcomes import Doubt, Error, Outcome, Ranking
 
 
 class Scorer(Protocol):
     """All that differs between scoring a detector and scoring a classifier.
 
-    There is one answer a sample, of the task's own type, and both are in terms of `classes`.
+    There is one prediction a sample, of the task's own type, and both are in terms of `classes`.
     """
 
     @property
     def METRIC_NAMES(self) -> tuple[str, ...]:
-        """Every key that a summary can have, the headline first."""
+        """Every key that a summary can have, the primary metric first."""
 
     def translate(self, prediction: Any, places: NDArray[np.int64], class_count: int) -> Prediction:
         """Renumber the model's class `i` as `places[i]`: `class_count` if the data lacks it."""
@@ -34,7 +35,7 @@ class Scorer(Protocol):
     ) -> Metrics: ...
 
     def caveats(self, classes: Sequence[str], samples: Sequence[Sample]) -> list[str]:
-        """What a reader of the figures on these samples has to know, as sentences."""
+        """What a reader of the metrics on these samples has to know, as sentences."""
 
     def rankings(
         self, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Any]
@@ -42,7 +43,11 @@ class Scorer(Protocol):
         """One for each class."""
 
     def thresholds(
-        self, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Any]
+        self,
+        classes: Sequence[str],
+        samples: Sequence[Sample],
+        predictions: Sequence[Any],
+        targets: Sequence[Target] = (),
     ) -> tuple[float, ...]:
         """The least score worth reporting for each class, if the task has such a thing."""
 
@@ -55,10 +60,20 @@ class Scorer(Protocol):
     ) -> list[list[Outcome]]:
         """For each image, what `predict` gets right and wrong."""
 
+    def error_costs(
+        self, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Any]
+    ) -> dict[Error, float]:
+        """What each kind of error costs, if the task has several kinds."""
+
+    def doubts(
+        self, sample: Sample, prediction: Any, least: NDArray[np.float64]
+    ) -> Iterator[Doubt]:
+        """Where the labels are contradicted with at least the suggested class's `least` score."""
+
     def resampler(
         self, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Any]
     ) -> Callable[[NDArray[np.float32]], NDArray[np.floating]]:
-        """A function from (resamples, images) counts of each image to each resample's headline."""
+        """A function from (resamples, images) counts of each image to their primary metric."""
 
 
 SCORERS: dict[Task, Scorer] = {"detect": detection, "classify": classification}
@@ -67,7 +82,7 @@ SCORERS: dict[Task, Scorer] = {"detect": detection, "classify": classification}
 def score(
     task: Task, classes: Sequence[str], samples: Sequence[Sample], predictions: Sequence[Prediction]
 ) -> Metrics:
-    """The figures for one answer a sample, both in terms of `classes`."""
+    """The metrics for one prediction a sample, both in terms of `classes`."""
     return SCORERS[task].metrics(classes, samples, predictions)
 
 

@@ -12,54 +12,53 @@ from boxwright.inference import Model
 from boxwright.metadata import ModelInfo
 from boxwright.progress import say
 from boxwright_pipelines.datasets.dataset import Dataset, Split
-from boxwright_pipelines.evaluation.metrics import CLASS_METRICS, TITLES
+from boxwright_pipelines.evaluation.label_mistakes import LabelMistake, find_label_mistakes
+from boxwright_pipelines.evaluation.metrics import TITLES
 from boxwright_pipelines.evaluation.results import VAL_IS_TEST
-from boxwright_pipelines.evaluation.review import ClassReview, Review, review, some_names
+from boxwright_pipelines.evaluation.review import Review, review, some_names
 from boxwright_pipelines.evaluation.scoring import predict_samples, require_same_task
 
 Images = Split | Literal["all"]
+
+HEADERS = {"image_recall": "flagged\nwith it", "image_false_alarm_rate": "flagged\nwithout"}
 
 
 @dataclass(frozen=True)
 class Evaluation:
     split: Images
     review: Review
+    label_mistakes: list[LabelMistake]
     notes: tuple[str, ...]
 
     def as_json(self) -> dict[str, object]:
         return {
             "split": self.split,
             "images": self.review.images,
-            **self.review.summary,
-            "by_class": {
-                c.name: {"count": c.count, **self._figures(c)} for c in self.review.classes
-            },
+            **self.review.metrics,
+            "by_class": self.review.by_class(),
             "notes": self.notes,
         }
 
     def print_table(self) -> None:
-        rows = [(c, self._figures(c)) for c in self.review.weakest_first]
+        rows = [(c, self.review.class_metrics(c)) for c in self.review.weakest_first]
         columns = list(dict.fromkeys(name for _, metrics in rows for name in metrics))
-        headers = (Column(name, justify="right") for name in ("count", *columns))
-        classes = Table("class", *headers, box=None, pad_edge=False)
+        headers = (Column(HEADERS.get(name, name), justify="right") for name in ("count", *columns))
+        classes = Table("class", *headers, box=None, pad_edge=False, collapse_padding=True)
         for c, metrics in rows:
             cells = (f"{metrics[name]:.3f}" if name in metrics else "-" for name in columns)
             classes.add_row(Text(c.name), f"{c.count:,}", *cells)
         overall = Table.grid(padding=(0, 2))
-        for name, value in self.review.summary.items():
+        for name, value in self.review.metrics.items():
             overall.add_row(TITLES[name], f"{value:.3f}")
         Console(stderr=True).print("", classes, "", overall, "")
         for note in self.notes:
             say(note)
 
-    def _figures(self, c: ClassReview) -> dict[str, float]:
-        metrics = {
-            CLASS_METRICS[self.review.primary_name].lower(): c.primary,
-            "recall": c.recall,
-            "precision": c.precision,
-            "threshold": c.threshold,
-        }
-        return {name: value for name, value in metrics.items() if value is not None}
+
+def choose_split(info: ModelInfo, dataset: Dataset, split: Images | Literal["auto"]) -> Images:
+    if split != "auto":
+        return split
+    return "test" if info.data_hash == dataset.digest or dataset.own_splits else "all"
 
 
 def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["auto"]) -> Evaluation:
@@ -67,8 +66,7 @@ def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["aut
     require_same_task(info, dataset)
     class_notes = _compare_classes(info, dataset)
     trained_on_it = info.data_hash == dataset.digest
-    if split == "auto":
-        split = "test" if trained_on_it or dataset.own_splits else "all"
+    split = choose_split(info, dataset, split)
     samples = list(dataset.samples) if split == "all" else dataset.split(split)
     if all(sample.objects.ignored.all() for sample in samples):
         which = "The source" if split == "all" else f"The source's {split} split"
@@ -88,7 +86,8 @@ def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["aut
         *result.caveats,
         *(f"{p.what} ({p.count:,}): {p.action}" for p in dataset.problems),
     ]
-    return Evaluation(split, result, tuple(notes))
+    mistakes = find_label_mistakes(info.task, dataset.classes, samples, predictions)
+    return Evaluation(split, result, mistakes, tuple(notes))
 
 
 def _say_which(dataset: Dataset, split: Images, count: int) -> str:
@@ -104,8 +103,8 @@ def _say_which(dataset: Dataset, split: Images, count: int) -> str:
 def _warn_of_optimism(dataset: Dataset, split: Images, trained_on_it: bool) -> list[str]:
     if split in ("all", "train"):
         if trained_on_it:
-            return ["The model was trained on images among these, so the figures are optimistic."]
-        return ["If the model was trained on some of them, the figures are optimistic."]
+            return ["The model was trained on images among these, so the metrics are optimistic."]
+        return ["If the model was trained on some of them, the metrics are optimistic."]
     return [VAL_IS_TEST] if trained_on_it and dataset.val_is_test else []
 
 

@@ -24,7 +24,7 @@ class Matrix:
 
 
 def confusion_matrix(review: Review, words: Wording) -> Matrix:
-    """The classes with the most mistakes keep a row and a column; the rest share one."""
+    """The classes with the most errors keep a row and a column; the rest share one."""
     shown = _most_mistaken(review)
     folded: Counter[tuple[int | None, int | None]] = Counter()
     for cell in review.confusion:

@@ -4,23 +4,26 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError
-from boxwright.progress import say
+from boxwright.progress import counted, say
 from boxwright_pipelines.artifacts import Artifacts
 from boxwright_pipelines.datasets.dataset import Dataset
 from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.evaluation.metrics import CLASS_METRICS, TITLES
-from boxwright_pipelines.evaluation.results import load_results
+from boxwright_pipelines.evaluation.results import FIFTYONE_FILE, MISTAKES_FILE, load_results
 from boxwright_pipelines.evaluation.scoring import SCORERS
 from boxwright_pipelines.report import charts
-from boxwright_pipelines.report.gallery import jpeg_url, pictures
+from boxwright_pipelines.report.advice import next_steps
+from boxwright_pipelines.report.gallery import close_ups, jpeg_url, worst_images
+from boxwright_pipelines.report.history import History
 from boxwright_pipelines.report.matrix import confusion_matrix
-from boxwright_pipelines.report.wording import WORDINGS
+from boxwright_pipelines.report.wording import KINDS, WORDINGS
 
 MAX_CLASS_ROWS = 200
 
@@ -29,8 +32,10 @@ DECISION = re.compile(r"(?<=<!--decision-->).*?(?=<!--/decision-->)", re.DOTALL)
 
 
 def write_report(artifacts: Artifacts) -> None:
-    """The work of the report stage."""
+    """The work of the report stage: the page, and the files beside it."""
     write_atomically(artifacts.report, _render_report(artifacts, load_dataset(artifacts.dataset)))
+    for name in (MISTAKES_FILE, FIFTYONE_FILE):
+        write_atomically(artifacts.reports / name, (artifacts.evaluation / name).read_bytes())
     say(f"Report: {artifacts.report}")
 
 
@@ -51,24 +56,30 @@ def add_decision(
 
 def _render_report(artifacts: Artifacts, dataset: Dataset) -> str:
     results, words = load_results(artifacts), WORDINGS[dataset.task]
-    review = results.test
+    review, history = results.test, History.read(artifacts.history)
     unscored = [c for c in review.classes if not c.count]
     return _render(
         "report.html",
+        project=artifacts.root.resolve().name,
+        date=date.today(),
         words=words,
+        kinds=KINDS,
         titles=TITLES,
-        figure_names=SCORERS[dataset.task].METRIC_NAMES,
-        class_headline=CLASS_METRICS[review.primary_name],
+        metric_names=SCORERS[dataset.task].METRIC_NAMES,
+        class_metric=CLASS_METRICS[review.primary_name],
         results=results,
         review=review,
+        steps=next_steps(results, dataset, history),
         class_rows=[*review.weakest_first, *unscored][:MAX_CLASS_ROWS],
         plot_size=(charts.WIDTH, charts.HEIGHT),
         precision_recall=charts.precision_recall_chart(review),
-        training=charts.training_charts(artifacts.history),
+        by_threshold=charts.threshold_charts(results),
+        training=charts.training_charts(history),
         matrix=confusion_matrix(review, words),
-        worst=pictures(review.worst, dataset, words),
-        more_suspects=pictures(review.more_suspects, dataset, words),
+        worst=worst_images(review.worst, dataset),
+        doubted=close_ups(results.label_search.likeliest, dataset),
         dataset=dataset,
+        training_images=len(dataset.split("train")),
         splits=Counter(sample.split for sample in dataset.samples),
         preview=jpeg_url(artifacts.preview.read_bytes()),
         model_files=_megabytes(artifacts.export),
@@ -85,6 +96,7 @@ def _render(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters["number"] = "{:,}".format
+    environment.filters["counted"] = counted
     # A file's name need not be valid Unicode.
     return environment.get_template(template).render(values).encode(errors="replace").decode()
 

@@ -1,6 +1,7 @@
-"""Labelled images and answers, made up for the tests of scoring and of the report."""
+"""Labelled images and predictions, made up for the tests of scoring and of the report."""
 
 import contextlib
+import hashlib
 import io
 from dataclasses import replace
 
@@ -24,14 +25,14 @@ def labelled(*objects, ignored=(), name="image.jpg"):
 
 
 def detected(*detections):
-    """An answer of (label, score, x1, y1, x2, y2) rows."""
+    """A prediction of (label, score, x1, y1, x2, y2) rows."""
     rows = np.array(detections, np.float32).reshape(-1, 6)
     rows = rows[np.argsort(-rows[:, 1], kind="stable")]
     return Detections(rows[:, 2:], rows[:, 1], rows[:, 0].astype(np.int64))
 
 
 def classified(pairs, class_count=3, score=0.9):
-    """Samples and answers for (label, choice) pairs."""
+    """Samples and predictions for (label, choice) pairs."""
     samples = [
         labelled((label, 0, 0, SIZE, SIZE), name=f"{i}.jpg") for i, (label, _) in enumerate(pairs)
     ]
@@ -75,8 +76,9 @@ def painted(shots, task="detect", classes=CLASSES):
     for i, (sample, image) in enumerate(shots):
         buffer = io.BytesIO()
         image.save(buffer, "PNG")
-        files[str(i)] = buffer.getvalue()
-        samples.append(replace(sample, digest=str(i), width=image.width, height=image.height))
+        digest = hashlib.sha256(str(i).encode()).hexdigest()
+        files[digest] = buffer.getvalue()
+        samples.append(replace(sample, digest=digest, width=image.width, height=image.height))
     ids = tuple(range(len(classes)))
     return Dataset(task, "coco", classes, ids, tuple(samples), (), "", lambda s: files[s.digest])
 

@@ -67,6 +67,19 @@ def test_data_parameters_say_how_the_source_is_read(tmp_path, unsplit, run):
     assert result["images"] == 20
 
 
+@pytest.mark.parametrize("setting", ["data.source=demo", "data.fold=1", "data.test_share=0.5"])
+def test_a_setting_that_would_have_no_effect_is_refused(tmp_path, unsplit, setting):
+    with pytest.raises(BoxwrightError, match=r"--set data\.\w+ would have no effect"):
+        evaluate(write_classifier(tmp_path / "model.onnx"), str(unsplit), settings=[setting])
+
+
+def test_label_mistakes_are_written_on_request(tmp_path, unsplit, run):
+    (unsplit / "red/0.png").rename(unsplit / "blue/stray.png")
+    run(write_classifier(tmp_path / "model.onnx"), unsplit, label_mistakes=tmp_path / "found.csv")
+    _, row = (tmp_path / "found.csv").read_text().splitlines()
+    assert row.startswith("blue/stray.png,")
+
+
 def test_a_detector_is_scored_at_the_thresholds_in_its_file(tmp_path, run):
     (tmp_path / "data").mkdir()
     picture(red=BOX).save(tmp_path / "data/sure.png")
@@ -79,8 +92,23 @@ def test_a_detector_is_scored_at_the_thresholds_in_its_file(tmp_path, run):
     result, table = run(model, tmp_path / "data")
     assert result["map"] == 0.5
     assert result["by_class"] == {
-        "red": {"count": 2, "ap": 1, "recall": 0.5, "precision": 1, "threshold": 0.7},
-        "[bold]x": {"count": 1, "ap": 0, "recall": 0},
+        "red": {
+            "count": 2,
+            "ap": 1,
+            "ap50": 1,
+            "recall": 0.5,
+            "precision": 1,
+            "threshold": 0.7,
+            "image_recall": 0.5,
+        },
+        "[bold]x": {
+            "count": 1,
+            "ap": 0,
+            "ap50": 0,
+            "recall": 0,
+            "image_recall": 0,
+            "image_false_alarm_rate": 0,
+        },
     }
     assert "\n[bold]x " in table
 

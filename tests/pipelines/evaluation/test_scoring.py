@@ -24,7 +24,7 @@ CLASSES = ("a", "b", "c")
 SMALL, LARGE = (0, 0, 20, 20), (100, 100, 300, 300)
 
 
-def test_the_published_case_gives_its_twelve_figures(shared):
+def test_the_published_case_gives_its_twelve_metrics(shared):
     def read(name):
         content = json.loads((shared / "reference" / "coco-metrics" / name).read_text())
         rows = defaultdict(list)
@@ -43,7 +43,7 @@ def test_the_published_case_gives_its_twelve_figures(shared):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_detectors_figures_are_those_of_pycocotools(seed):
+def test_a_detectors_metrics_are_those_of_pycocotools(seed):
     samples = random_samples(seed)
     predictions = random_answers(seed, samples)
     metrics = score("detect", CLASSES, samples, predictions)
@@ -60,7 +60,7 @@ def test_ignored_boxes_are_neither_objects_nor_background():
     assert metrics.by_class == {"a": ClassMetrics(pytest.approx(1), 1)}
 
 
-def test_no_detections_score_zero_and_undefined_figures_are_left_out(capfd):
+def test_no_detections_score_zero_and_undefined_metrics_are_left_out(capfd):
     metrics = score("detect", CLASSES, [labelled((0, *SMALL))], [detected()])
     assert (metrics.primary_name, metrics.primary) == ("map", 0)
     assert set(metrics.summary.values()) == {0}
@@ -77,12 +77,12 @@ def test_no_detections_score_zero_and_undefined_figures_are_left_out(capfd):
         ("classify", [], []),
     ],
 )
-def test_nothing_labelled_gives_no_figures(task, samples, predictions):
+def test_nothing_labelled_gives_no_metrics(task, samples, predictions):
     metrics = score(task, CLASSES, samples, predictions)
     assert (metrics.summary, metrics.by_class, metrics.primary) == ({}, {}, 0)
 
 
-def test_the_figures_show_a_classifier_that_ignores_a_rare_class():
+def test_the_metrics_show_a_classifier_that_ignores_a_rare_class():
     metrics = score("classify", CLASSES, *classified([(0, 0)] * 9 + [(1, 0)]))
     assert metrics.summary == pytest.approx(
         {"accuracy": 0.9, "balanced_accuracy": 0.5, "macro_f1": 9 / 19, "worst_recall": 0}

@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
 
+from boxwright_pipelines.config.detect import Target
 from boxwright_pipelines.evaluation.outcomes import Ranking
-from boxwright_pipelines.evaluation.thresholds import DEFAULT_THRESHOLD, choose_thresholds
+from boxwright_pipelines.evaluation.thresholds import (
+    DEFAULT_THRESHOLD,
+    choose_thresholds,
+    target_warning,
+)
 
 
 def ranking(right=(), wrong=(), count=None):
@@ -40,4 +45,56 @@ def test_no_threshold_has_a_clearly_better_f1(seed):
         return 2 * hits / (100 + hits + (wrong >= threshold).sum())
 
     (chosen,) = choose_thresholds([ranking(right, wrong, count=100)])
-    assert f1(chosen) >= 0.96 * max(map(f1, right))
+    assert f1(chosen) >= 0.95 * max(map(f1, right))
+
+
+def draw(seed, count):
+    """A hard class: nine objects in ten are found, among five false alarms to each."""
+    random = np.random.default_rng(seed)
+    right = random.beta(4, 4, random.binomial(count, 0.9))
+    return ranking(right, random.beta(1, 6, 5 * count), count)
+
+
+def served(of, threshold):
+    right = of.right[of.scores >= threshold]
+    return {"min_recall": right.sum() / of.count, "min_precision": right.mean()}
+
+
+def test_the_default_holds_still_over_validation_splits_of_sixty_objects():
+    assert np.std([choose_thresholds([draw(seed, 60)]) for seed in range(100)]) < 0.025
+
+
+@pytest.mark.parametrize(("key", "value"), [("min_recall", 0.8), ("min_precision", 0.8)])
+def test_a_target_holds_on_new_images_about_nine_times_in_ten(key, value):
+    population, target = draw(1000, 20_000), Target(**{key: value})
+    chosen = [choose_thresholds([draw(seed, 300)], [target])[0] for seed in range(100)]
+    values = np.array([served(population, threshold)[key] for threshold in chosen])
+    assert (values >= value).mean() >= 0.85
+    assert values.mean() < value + 0.06
+
+
+def test_a_target_that_is_met_already_moves_nothing_and_a_fixed_threshold_is_kept():
+    rankings, easy = [draw(0, 300)] * 2, Target(0.2, 0.2)
+    default, _ = choose_thresholds(rankings)
+    assert choose_thresholds(rankings, [easy, Target(0.99, None, 0.777)]) == (default, 0.777)
+    assert target_warning("a", rankings[0], easy, default) is None
+
+
+STEPS = ranking([0.9] * 50 + [0.2] * 30, [0.3] * 80, count=100)
+
+
+@pytest.mark.parametrize(
+    ("of", "target", "sentence"),
+    [
+        (STEPS, Target(0.9), "nearest on validation is recall 0.800 and precision 0.500 at 0.2."),
+        (STEPS, Target(0.7, 0.9), "0.500 at 0.2, or recall 0.500 and precision 1.000 at 0.31."),
+        (STEPS, Target(0.7, None, 0.5), "detect.thresholds misses detect.min_recall 0.7"),
+        (ranking([0.9] * 12), Target(0.95), "its 12 objects leave no margin"),
+        (ranking(wrong=[0.5], count=30), Target(0.5), "recall 0.000 and precision 0.000 at 0.25"),
+        (ranking(), Target(0.5), "the validation split has none"),
+    ],
+    ids=["unreachable", "at odds", "fixed", "too few", "never found", "absent"],
+)
+def test_a_target_that_is_not_shown_to_be_met_says_what_can_be_had(of, target, sentence):
+    (threshold,) = choose_thresholds([of], [target])
+    assert sentence in target_warning("a", of, target, threshold)

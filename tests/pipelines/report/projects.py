@@ -16,7 +16,7 @@ MARKUP = '"><img src=x onerror=alert(1)></script><!--/decision-->{{ 7 * 7 }}\\1'
 HISTORY = "epoch,seconds,loss,box_mae,val_map,val_score\n1,1,3.5,0.2,,\n2,1,nan,0.1,0.4,0.4\n"
 
 
-def reported(folder, dataset, history=HISTORY):
+def reported(folder, dataset, history=HISTORY, **detect):
     project = Project(folder)
     samples = [replace(s, name=f"{i}/{s.name}") for i, s in enumerate(dataset.samples)]
     problem = Problem("Unreadable images", "left out", 2, (MARKUP,))
@@ -28,7 +28,7 @@ def reported(folder, dataset, history=HISTORY):
     write(project.model, classes=dataset.classes[:3])
     summary = {"format_version": 1, "notes": ["It answers as the checkpoint does."]}
     (project.export / "summary.json").write_text(json.dumps(summary))
-    evaluate_model(load(project.model), dataset, DetectParams(), project)
+    evaluate_model(load(project.model), dataset, DetectParams(**detect), project)
 
     project.preview.parent.mkdir(parents=True)
     picture(red=(8, 8, 40, 32)).save(project.preview)

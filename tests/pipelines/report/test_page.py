@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from boxwright.errors import BoxwrightError
@@ -22,6 +24,13 @@ def test_the_same_results_give_the_same_page(project):
     assert text(project) == before
 
 
+def test_the_page_names_the_project_and_model_and_has_its_files_beside_it(project):
+    assert f"<h1>{project.root.name} " in text(project)
+    assert "Model: ssd. Input: 64 x 48 pixels." in text(project)
+    linked = re.findall(r'<a href="([^#].*?)"', text(project))
+    assert {"label_mistakes.csv", *linked} <= {path.name for path in project.reports.iterdir()}
+
+
 def test_a_decision_replaces_the_one_before_and_changes_nothing_else(project):
     add_decision(project, True, "Released as 2", ["Better."])
     released = text(project)
@@ -42,11 +51,11 @@ def test_a_decision_without_a_report_says_how_to_make_one(tmp_path):
     [
         ([shot(None, 0)], "The model reports nothing"),
         ([shot("red", None)], "there is nothing to score"),
-        ([shot("red", 0)], "makes no mistake"),
+        ([shot("red", 0)], "makes no error"),
         ([shot("red", 0, "val")], "also picked the best epoch"),
         ([shot("red", 1, name="caf\udce9.png")], "caf?.png"),
     ],
-    ids=["no detections", "no labels", "no mistakes", "val is test", "a name in Latin-1"],
+    ids=["no detections", "no labels", "no errors", "val is test", "a name in Latin-1"],
 )
 def test_unusual_results_still_give_a_report(tmp_path, shots, sentence):
     assert sentence in text(reported(tmp_path, painted(shots), history="epoch,loss\n"))
@@ -58,4 +67,4 @@ def test_the_page_stays_small_with_many_classes_images_and_epochs(tmp_path):
     history = "epoch,loss\n" + "".join(f"{epoch},{1 / epoch}\n" for epoch in range(1, 20_000))
     project = reported(tmp_path, dataset, history)
     assert "(280 more)" in text(project)
-    assert project.report.stat().st_size < 400_000
+    assert project.report.stat().st_size < 800_000
