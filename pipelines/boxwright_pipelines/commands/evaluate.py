@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from boxwright.cli import Device, DeviceOption
+from boxwright.cli import Device, DeviceOption, ScoreOption
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.commands.options import Source, SourceSettings
 
@@ -32,6 +32,7 @@ def evaluate(
             "was trained on exactly this data; otherwise all."
         ),
     ] = Images.auto,
+    score: ScoreOption = None,
     label_mistakes: Annotated[
         Path | None, typer.Option(help="A CSV file for the likely label mistakes in those images.")
     ] = None,
@@ -43,17 +44,18 @@ def evaluate(
 
     from boxwright import load
     from boxwright.atomic import write_atomically
+    from boxwright.results import parse_scores
     from boxwright_pipelines.config.params import source_params
     from boxwright_pipelines.datasets.loading import read_source
     from boxwright_pipelines.evaluation.label_mistakes import as_csv
     from boxwright_pipelines.evaluation.standalone import choose_split, evaluate_source
 
-    data = source_params(source, settings or ())
+    data, scores = source_params(source, settings or ()), parse_scores(score)
     predictor = load(model, device.value)
     dataset = read_source(data)
     images = choose_split(predictor.info, dataset, split.value)
     _refuse_idle_settings(settings or (), images, dataset.own_splits)
-    evaluation = evaluate_source(predictor, dataset, images)
+    evaluation = evaluate_source(predictor, dataset, images, scores)
     if label_mistakes:
         write_atomically(label_mistakes, as_csv(evaluation.label_mistakes, dataset.classes))
     evaluation.print_table()

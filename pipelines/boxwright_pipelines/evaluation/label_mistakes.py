@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boxwright.batch.formats import _as_text as as_text
+from boxwright.batch.formats import as_text
 from boxwright.inference import Prediction
 from boxwright.metadata import Task
 from boxwright_pipelines.datasets.dataset import Sample, Split

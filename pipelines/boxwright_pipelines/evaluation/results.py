@@ -13,6 +13,7 @@ from boxwright.atomic import write_atomically
 from boxwright.detections import Detections
 from boxwright.drift import build_reference
 from boxwright.errors import BoxwrightError, require_known_format
+from boxwright.images import load_image
 from boxwright.inference import Model, predict_images
 from boxwright.metadata import ModelInfo
 from boxwright.progress import say
@@ -103,7 +104,13 @@ def evaluate_model(
     mistakes = find_label_mistakes(
         task, classes, held_out + searched, predictions + predict_samples(model, dataset, searched)
     )
-    digests = [sample.digest for sample in dataset.samples]
+    reference = build_reference(
+        held_out,
+        lambda sample: load_image(dataset.read(sample), dataset.value_range),
+        predictions,
+        thresholds,
+        labelled=[sample.digest for sample in dataset.samples],
+    )
     results = Results(
         model.info,
         thresholds,
@@ -115,7 +122,7 @@ def evaluate_model(
         (round(low, DIGITS), round(high, DIGITS)),
         LabelSearch(len(searched), len(mistakes), tuple(mistakes[:MISTAKES_KEPT])),
         _found_in_blank(model, thresholds),
-        build_reference(held_out, dataset.read, predictions, thresholds, labelled=digests),
+        reference,
     )
     outcomes = scorer.outcomes(classes, held_out, predictions, thresholds)
     per_image = to_fiftyone(task, classes, held_out, outcomes)

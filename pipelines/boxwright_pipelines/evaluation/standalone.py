@@ -11,6 +11,7 @@ from boxwright.errors import BoxwrightError
 from boxwright.inference import Model
 from boxwright.metadata import ModelInfo
 from boxwright.progress import say
+from boxwright.results import Scores, choose_thresholds
 from boxwright_pipelines.datasets.dataset import Dataset, Split
 from boxwright_pipelines.evaluation.label_mistakes import LabelMistake, find_label_mistakes
 from boxwright_pipelines.evaluation.metrics import TITLES
@@ -61,7 +62,10 @@ def choose_split(info: ModelInfo, dataset: Dataset, split: Images | Literal["aut
     return "test" if info.data_hash == dataset.digest or dataset.own_splits else "all"
 
 
-def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["auto"]) -> Evaluation:
+def evaluate_source(
+    model: Model, dataset: Dataset, split: Images | Literal["auto"], score: Scores = None
+) -> Evaluation:
+    """`score` replaces the model's thresholds, as it does in `predict`."""
     info = model.info
     require_same_task(info, dataset)
     class_notes = _compare_classes(info, dataset)
@@ -75,8 +79,7 @@ def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["aut
             "holds, and --split chooses other images."
         )
 
-    by_name = dict(zip(info.classes, info.thresholds, strict=False))
-    thresholds = [by_name.get(name) for name in dataset.classes]
+    thresholds = _thresholds(info, dataset, score)
     predictions = predict_samples(model, dataset, samples)
     result = review(info.task, dataset.classes, samples, predictions, thresholds)
     notes = [
@@ -88,6 +91,17 @@ def evaluate_source(model: Model, dataset: Dataset, split: Images | Literal["aut
     ]
     mistakes = find_label_mistakes(info.task, dataset.classes, samples, predictions)
     return Evaluation(split, result, mistakes, tuple(notes))
+
+
+def _thresholds(info: ModelInfo, dataset: Dataset, score: Scores) -> list[float | None]:
+    if info.task == "detect":
+        by_name = dict(zip(info.classes, choose_thresholds(info, score), strict=True))
+        return [by_name.get(name) for name in dataset.classes]
+    if score is not None:
+        raise BoxwrightError(
+            "A classifier is scored on its best class, which no score changes. Leave --score out."
+        )
+    return []
 
 
 def _say_which(dataset: Dataset, split: Images, count: int) -> str:

@@ -143,7 +143,7 @@ def _figure(
     left, top, right, bottom = window
     scale = longer_side / max(right - left, bottom - top)
     width, height = (max(round(side * scale), 1) for side in (right - left, bottom - top))
-    image = load_image(dataset.read(sample))
+    image = load_image(dataset.read(sample), dataset.value_range)
     jpeg = io.BytesIO()
     image = image.resize((width, height), Image.Resampling.BILINEAR, (left, top, right, bottom))
     image.save(jpeg, "JPEG", quality=JPEG_QUALITY)

@@ -80,7 +80,7 @@ def test_label_mistakes_are_written_on_request(tmp_path, unsplit, run):
     assert row.startswith("blue/stray.png,")
 
 
-def test_a_detector_is_scored_at_the_thresholds_in_its_file(tmp_path, run):
+def test_a_detector_is_scored_at_the_thresholds_in_its_file_or_those_given(tmp_path, run):
     (tmp_path / "data").mkdir()
     picture(red=BOX).save(tmp_path / "data/sure.png")
     picture(strength=128, red=BOX).save(tmp_path / "data/faint.png")
@@ -111,6 +111,14 @@ def test_a_detector_is_scored_at_the_thresholds_in_its_file(tmp_path, run):
         },
     }
     assert "\n[bold]x " in table
+    for score, recall in (("0.4", 1), ("red=0.4", 1), ("green=0.4", 0.5)):
+        result, _ = run(model, tmp_path / "data", score=[score])
+        assert result["by_class"]["red"]["recall"] == recall
+
+
+def test_a_score_for_a_classifier_is_refused(tmp_path, unsplit):
+    with pytest.raises(BoxwrightError, match="Leave --score out"):
+        evaluate(write_classifier(tmp_path / "model.onnx"), str(unsplit), score=["0.5"])
 
 
 def test_data_that_shares_no_class_with_the_model_is_refused(tmp_path, unsplit):
