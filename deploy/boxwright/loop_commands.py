@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from boxwright.cli import Device, DeviceOption
+from boxwright.cli import Device, DeviceOption, ScoreOption
 
 ModelArgument = Annotated[Path, typer.Argument(help="An exported .onnx file.")]
 ImagesArgument = Annotated[
@@ -47,10 +47,7 @@ def label(
             metavar="FOLDER", help="Leave out images that are also here, such as an earlier --out."
         ),
     ] = None,
-    score: Annotated[
-        float | None,
-        typer.Option(help="The least score of a pre-label, in place of the model's thresholds."),
-    ] = None,
+    score: ScoreOption = None,
     device: DeviceOption = Device.AUTO,
 ) -> None:
     """Write images with a model's predictions, for a person to correct in a labelling tool.
@@ -58,9 +55,11 @@ def label(
     Exits with 1 if some images could not be read.
     """
     from boxwright.labelling.job import run_label
+    from boxwright.results import parse_scores
 
+    scores = parse_scores(score)
     if run_label(
-        model, inputs, out, format_name, top=top, skip=skip or (), score=score, device=device.value
+        model, inputs, out, format_name, top=top, skip=skip or (), score=scores, device=device
     ):
         raise typer.Exit(1)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ImageEnhance, ImageFilter
+from PIL import Image, ImageEnhance, ImageFilter
 
 from boxwright import load
 from boxwright.detections import Detections
@@ -86,6 +86,20 @@ def test_less_light_is_not_taken_for_blur(drift, models):
 @pytest.mark.parametrize("task", ["detect", "classify"])
 def test_a_new_mix_of_classes_is_named(drift, models, task):
     assert "share of blue is higher" in moved(drift(models[task], blocks(1, colours=["blue"])))
+
+
+def test_deep_images_are_measured_in_the_models_range(drift):
+    def thermal(seed):
+        return [
+            Image.fromarray(np.asarray(i.convert("L"), np.uint16) * 4 + 7000) for i in blocks(seed)
+        ]
+
+    scale, images = (7000, 7500), thermal(0)
+    model = load(write_classifier(Path("model.onnx"), value_range=scale), "cpu")
+    predictions = list(predict_images(model, images))
+    reference = build_reference(images, lambda image: image, predictions, (), value_range=scale)
+    path = write_classifier(Path("model.onnx"), value_range=scale, reference=reference)
+    assert drift(path, thermal(1)).status == 0
 
 
 def test_an_unreadable_file_is_named_and_is_no_drift(drift, models):

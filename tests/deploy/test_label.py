@@ -17,7 +17,7 @@ from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.datasets.loading import read_source
 from tests.deploy.onnx_models import picture, write_classifier, write_detector
 
-FORMATS = ["coco", "voc", "yolo"]
+FORMATS = ["coco", "voc", "yolo", "cvat", "label-studio"]
 NAMES = ("no", 'R&D <"é">', "7 up")
 
 

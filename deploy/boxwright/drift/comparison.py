@@ -20,6 +20,7 @@ LEAST_SHIFT = 0.2  # the share of the images that has to move
 
 _WORDING = {
     "brightness": ("brightness", ".0%"),
+    "colour": ("red over blue", ".2f"),
     "sharpness": ("sharpness", ".3f"),
     "width": ("width", ",.0f"),
     "height": ("height", ",.0f"),

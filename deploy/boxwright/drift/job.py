@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from boxwright import load
 from boxwright.batch.inputs import Input
 from boxwright.drift.comparison import Comparison, compare, least_shift
 from boxwright.drift.reference import draw_sample, read_reference
@@ -10,7 +11,6 @@ from boxwright.drift.statistics import Observation, Profile, observe
 from boxwright.errors import BoxwrightError
 from boxwright.images import load_image
 from boxwright.inference import SizedPrediction
-from boxwright.predictor import Predictor, read_model
 from boxwright.progress import counted
 from boxwright.survey import Survey, list_inputs
 
@@ -19,7 +19,7 @@ MAX_IMAGES = 1000  # more would add nothing beside a reference of a few hundred
 
 def run_drift(model: Path, inputs: Sequence[str], device: str = "auto") -> bool:
     """Print how the images compare with the model's reference; return whether anything moved."""
-    predictor = Predictor(read_model(model), device, str(model))
+    predictor = load(model, device)
     reference = read_reference(predictor.info, model)
     if reference is None:
         raise BoxwrightError(
@@ -28,7 +28,8 @@ def run_drift(model: Path, inputs: Sequence[str], device: str = "auto") -> bool:
         )
 
     def examine(item: Input, sized: SizedPrediction) -> Observation:
-        return observe(load_image(item.path), sized.prediction, reference.thresholds)
+        image = load_image(item.path, predictor.info.value_range)
+        return observe(image, sized.prediction, reference.thresholds)
 
     items = list_inputs(inputs)
     sample = [items[index] for index in draw_sample(len(items), MAX_IMAGES)]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from boxwright.drift.statistics import Observation, Profile, observe
 from boxwright.errors import BoxwrightError, require_known_format
-from boxwright.images import ImageSource, load_image
+from boxwright.images import ImageSource, ValueRange, load_image
 from boxwright.inference import Prediction
 from boxwright.metadata import ModelInfo
 from boxwright.parallel import map_in_threads
@@ -35,6 +35,7 @@ def build_reference(
     predictions: Sequence[Prediction],
     thresholds: Sequence[float],
     labelled: Iterable[str] = (),
+    value_range: ValueRange = None,
 ) -> dict[str, Any]:
     """Summarise held-out `samples` and their `predictions`, as plain JSON values.
 
@@ -43,7 +44,8 @@ def build_reference(
     """
 
     def observe_sample(index: int) -> Observation:
-        return observe(load_image(read(samples[index])), predictions[index], thresholds)
+        image = load_image(read(samples[index]), value_range)
+        return observe(image, predictions[index], thresholds)
 
     chosen = draw_sample(len(samples), MAX_IMAGES)
     digests = sorted({bytes.fromhex(digest)[:DIGEST_BYTES] for digest in labelled})

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageStat
 
 from boxwright.inference import Prediction, Probabilities
 
@@ -55,8 +55,10 @@ def observe(image: Image.Image, prediction: Prediction, thresholds: Sequence[flo
     """Measure an image as `load_image` gives it. `thresholds` are a detector's, by class."""
     block = max(_LEAST_BLOCK, math.ceil(max(image.size) / _LONGEST_SIDE))
     pixels = np.asarray(image.convert("F").reduce(block))
+    red, _, blue = ImageStat.Stat(image).mean
     statistics = {
         "brightness": float(pixels.mean()) / 255,
+        "colour": (red + 1) / (blue + 1),
         "sharpness": _sharpness(pixels),
         "width": image.width,
         "height": image.height,

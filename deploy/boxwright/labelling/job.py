@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from boxwright import load
 from boxwright.batch.inputs import Input
 from boxwright.drift.reference import DIGEST_BYTES, MAX_LABELLED, read_reference
 from boxwright.errors import BoxwrightError
@@ -16,9 +17,8 @@ from boxwright.labelling.prelabels import Prelabel, Prelabels, flat_names
 from boxwright.labelling.selection import Candidate, describe, select
 from boxwright.metadata import ModelInfo
 from boxwright.parallel import map_in_threads
-from boxwright.predictor import Predictor, model_digest, read_model
 from boxwright.progress import counted, say, track
-from boxwright.results import DEFAULT_THRESHOLD, Interpreter, Result
+from boxwright.results import Interpreter, Result, Scores, choose_thresholds
 from boxwright.survey import Survey, list_inputs
 
 NOTICE = "README.md"
@@ -32,7 +32,7 @@ def run_label(
     *,
     top: int | None = None,
     skip: Sequence[str] = (),
-    score: float | None = None,
+    score: Scores = None,
     device: str = "auto",
 ) -> int:
     """Write the images and their pre-labels to `out`. Returns how many could not be read."""
@@ -40,17 +40,18 @@ def run_label(
         raise BoxwrightError(
             f"{out} is not an empty folder, and may hold labels. Give --out a new folder."
         )
-    content = read_model(model)
-    predictor = Predictor(content, device, str(model))
+    predictor = load(model, device)
     info = predictor.info
     interpreter = Interpreter(info, score)
     if info.task == "classify" and format_name in BOXES_ONLY:
         format_name = "folders"
-    thresholds = info.thresholds or (DEFAULT_THRESHOLD,) * len(info.classes)
+    thresholds = choose_thresholds(info)
 
     def examine(item: Input, sized: SizedPrediction) -> tuple[Input, Result, Candidate | None]:
-        candidate = describe(item.path, sized.prediction, thresholds) if top else None
-        return item, interpreter.interpret(item.path, sized), candidate
+        result = interpreter.interpret(item.path, sized)
+        if not top:
+            return item, result, None
+        return item, result, describe(item.path, sized.prediction, thresholds, info.value_range)
 
     items = list_inputs(inputs)
     if top or skip:
@@ -62,7 +63,7 @@ def run_label(
 
     names = flat_names((item.name, Path(item.path)) for item, _, _ in rows)
     images = [Prelabel(Path(row[0].path), next(names), row[1]) for row in rows]
-    labels = Prelabels(images, info, f"boxwright-{info.model}-{model_digest(content)[:12]}")
+    labels = Prelabels(images, info, f"boxwright-{info.model}-{info.id}")
     notice = f"{labels.credit}. Have a person correct these labels before training on them.\n"
     _write(out, chain([(NOTICE, notice)], FORMATS[format_name](labels, out.resolve().name)))
     if top:

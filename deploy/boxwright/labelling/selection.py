@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from boxwright.images import ImageSource, fit_image
+from boxwright.images import ImageSource, ValueRange, fit_image
 from boxwright.inference import Prediction, Probabilities
 
 _THUMBNAIL_SIDE = 8
@@ -23,8 +23,13 @@ class Candidate:
     thumbnail: NDArray[np.uint8]  # flat
 
 
-def describe(source: ImageSource, prediction: Prediction, thresholds: Sequence[float]) -> Candidate:
-    thumbnail = fit_image(source, _THUMBNAIL_SIDE, _THUMBNAIL_SIDE).pixels.ravel()
+def describe(
+    source: ImageSource,
+    prediction: Prediction,
+    thresholds: Sequence[float],
+    value_range: ValueRange = None,
+) -> Candidate:
+    thumbnail = fit_image(source, _THUMBNAIL_SIDE, _THUMBNAIL_SIDE, value_range).pixels.ravel()
     by_class = uncertainty(prediction, thresholds)
     class_ids = np.flatnonzero(by_class)
     return Candidate(class_ids, by_class[class_ids], thumbnail)
