@@ -12,7 +12,7 @@ from boxwright_pipelines.evaluation.review import some_names
 from boxwright_pipelines.report.history import History
 from boxwright_pipelines.report.wording import WORDINGS
 
-RISING = 0.02  # a gain over the last third of a run that is more than noise and the falling rate
+RISING = 0.02  # over a run's last third; less can come from noise or the falling learning rate
 WEAK = 0.85  # of the classes' mean
 MAX_WEAK_CLASSES = 2
 MAX_TARGET_WARNINGS = 3
@@ -45,16 +45,27 @@ def _train_longer(results: Results, history: History) -> Iterator[Step]:
             f"{history.last('planned_epochs')} epochs. Raise it.",
             "curves",
         )
-    elif (scores := history.late_scores()) and scores[1] - scores[0] >= RISING:
+    elif evidence := _still_learning(history, TITLES[results.test.primary_name]):
         remedy = f"Raise train.epochs above {epochs}."
         if history.last("full_effort") == 0:
             remedy = "Set train.effort: full, with train.epochs at auto."
-        yield Step(
-            "Train with more effort",
-            f"Validation {TITLES[results.test.primary_name]} was still rising, from "
-            f"{scores[0]:.3f} to {scores[1]:.3f} in the last third of the run. {remedy}",
-            "curves",
-        )
+        yield Step("Train with more effort", f"{evidence} {remedy}", "curves")
+
+
+def _still_learning(history: History, metric: str) -> str | None:
+    scores = history.series("val_score")
+    if not scores or scores[-1][1] > 1 - RISING:
+        return None
+    last_epoch, final = scores[-1]
+    early = [score for epoch, score in scores if epoch <= last_epoch * 2 / 3]
+    if not early:
+        return f"The run was too short to show validation {metric} levelling off."
+    if final - max(early) < RISING:
+        return None
+    return (
+        f"Validation {metric} was still rising, from {max(early):.3f} to {final:.3f} in the last "
+        "third of the run."
+    )
 
 
 def _review_targets(results: Results) -> Iterator[Step]:
@@ -70,7 +81,7 @@ def _fix_labels(results: Results) -> Iterator[Step]:
         yield Step(
             "Check the likely label mistakes",
             f"The model firmly contradicts the labels in {counted(count, 'place')}. "
-            "label_mistakes.csv lists them, the likeliest first.",
+            "label_mistakes.csv ranks them.",
             "labels",
         )
 

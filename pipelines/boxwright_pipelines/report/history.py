@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RUN_COLUMNS = ("epoch", "seconds", "val_score", "planned_epochs", "out_of_time", "full_effort")
-LAST_PART = 1 / 3  # of the epochs
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,3 @@ class History:
     def last(self, column: str) -> int | None:
         points = self.series(column)
         return round(points[-1][1]) if points else None
-
-    def late_scores(self) -> tuple[float, float] | None:
-        """The best validation score before the last third of the run, and the final one."""
-        scores = self.series("val_score")
-        early = [score for epoch, score in scores if epoch <= (1 - LAST_PART) * scores[-1][0]]
-        return (max(early), scores[-1][1]) if early else None

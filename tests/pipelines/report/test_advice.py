@@ -39,9 +39,10 @@ def advise(tmp_path):
         ("6,0.4,9,0,1\n9,0.5,9,0,1", "Raise train.epochs above 9."),
         ("6,0.4\n9,0.5", "Raise train.epochs above 9."),
         ("3,,9,0,0\n4,0.5,9,1,0", "train.max_minutes cut the run short, after 4 of its 9 epochs"),
+        ("1,,2,0,1\n2,0.5,2,0,1", "too short to show validation mAP levelling off"),
         ("3,0.1,9,0,0\n6,0.5,9,0,0\n9,0.51,9,0,0", None),
     ],
-    ids=["quick", "full", "an older file", "cut short", "level"],
+    ids=["quick", "full", "an older file", "cut short", "two epochs", "level"],
 )
 def test_more_training_is_advised_only_on_evidence(advise, rows, sentence):
     columns = ["epoch", "val_score", "planned_epochs", "out_of_time", "full_effort"]
