@@ -51,6 +51,11 @@ def evaluate(
     from boxwright_pipelines.evaluation.standalone import choose_split, evaluate_source
 
     data, scores = source_params(source, settings or ()), parse_scores(score)
+    if label_mistakes and label_mistakes.resolve().is_relative_to(Path(source).resolve()):
+        raise BoxwrightError(
+            f"{label_mistakes} is in the source, where it would be read as labels. "
+            "Give --label-mistakes another path."
+        )
     predictor = load(model, device.value)
     dataset = read_source(data)
     images = choose_split(predictor.info, dataset, split.value)

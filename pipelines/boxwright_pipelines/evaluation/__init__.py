@@ -1,1 +1,1 @@
-"""Scores a model's answers against labels. Needs no torch."""
+"""Scores a model's predictions against labels. Needs no torch."""

@@ -13,7 +13,6 @@ from boxwright.atomic import write_atomically
 from boxwright.detections import Detections
 from boxwright.drift import build_reference
 from boxwright.errors import BoxwrightError, require_known_format
-from boxwright.images import load_image
 from boxwright.inference import Model, predict_images
 from boxwright.metadata import ModelInfo
 from boxwright.progress import say
@@ -106,10 +105,11 @@ def evaluate_model(
     )
     reference = build_reference(
         held_out,
-        lambda sample: load_image(dataset.read(sample), dataset.value_range),
+        dataset.read,
         predictions,
         thresholds,
         labelled=[sample.digest for sample in dataset.samples],
+        value_range=model.info.value_range,
     )
     results = Results(
         model.info,

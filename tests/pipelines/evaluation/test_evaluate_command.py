@@ -73,11 +73,13 @@ def test_a_setting_that_would_have_no_effect_is_refused(tmp_path, unsplit, setti
         evaluate(write_classifier(tmp_path / "model.onnx"), str(unsplit), settings=[setting])
 
 
-def test_label_mistakes_are_written_on_request(tmp_path, unsplit, run):
+def test_label_mistakes_are_written_on_request_but_never_into_the_source(tmp_path, unsplit, run):
     (unsplit / "red/0.png").rename(unsplit / "blue/stray.png")
     run(write_classifier(tmp_path / "model.onnx"), unsplit, label_mistakes=tmp_path / "found.csv")
     _, row = (tmp_path / "found.csv").read_text().splitlines()
     assert row.startswith("blue/stray.png,")
+    with pytest.raises(BoxwrightError, match="is in the source"):
+        run(tmp_path / "model.onnx", unsplit, label_mistakes=unsplit / "labels.csv")
 
 
 def test_a_detector_is_scored_at_the_thresholds_in_its_file_or_those_given(tmp_path, run):
