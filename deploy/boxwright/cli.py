@@ -42,6 +42,12 @@ ScoreOption = Annotated[
 ]
 
 
+class TileMode(StrEnum):
+    AUTO = "auto"
+    NATIVE = "native"
+    OFF = "off"
+
+
 class FormatName(StrEnum):
     JSONL = "jsonl"
     CSV = "csv"
@@ -52,7 +58,7 @@ class FormatName(StrEnum):
 def predict(
     model: Annotated[Path, typer.Argument(help="An exported .onnx file.")],
     inputs: Annotated[
-        list[str], typer.Argument(help="Images, folders, quoted globs, or .txt lists of images.")
+        list[str], typer.Argument(help="Images, videos, folders, quoted globs, or .txt lists.")
     ],
     out: Annotated[
         Path | None,
@@ -65,8 +71,18 @@ def predict(
         FormatName | None, typer.Option("--format", help="The format, if --out does not tell.")
     ] = None,
     score: ScoreOption = None,
+    tile: Annotated[
+        TileMode,
+        typer.Option(
+            help="auto cuts long images into tiles. native keeps the training images' pixel scale, "
+            "for a wider view. off runs the model once an image."
+        ),
+    ] = TileMode.AUTO,
+    every: Annotated[
+        int, typer.Option(metavar="N", help="Take every Nth frame of a video or page of a TIFF.")
+    ] = 1,
     draw: Annotated[
-        Path | None, typer.Option(help="A folder for copies of the images with results drawn on.")
+        Path | None, typer.Option(help="A folder for copies of the inputs with results drawn on.")
     ] = None,
     device: DeviceOption = Device.AUTO,
     image_ids: Annotated[
@@ -80,7 +96,7 @@ def predict(
         bool, typer.Option("--restart", help="Discard an unfinished run instead of resuming it.")
     ] = False,
 ) -> None:
-    """Run a model over images. An interrupted run with --out goes on where it stopped.
+    """Run a model over images or video. With --out, an interrupted run goes on where it stopped.
 
     Exits with 1 if some images could not be read.
     """
@@ -96,6 +112,8 @@ def predict(
         out=out,
         format=format_name and format_name.value,
         score=parse_scores(score),
+        tile=tile.value,
+        every=every,
         draw=draw,
         device=device.value,
         image_ids=image_ids,

@@ -50,7 +50,7 @@ class VideoFrame:
     """A decoded frame. `convert` gives its pixels, on whichever thread works on it."""
 
     index: int
-    time: float | None
+    time: float  # in seconds
     orientation: int  # as in EXIF
     convert: Callable[[], Raster]
 
@@ -120,21 +120,36 @@ class OpenImage:
         return raster
 
     def _open(self, source: str | Path | bytes | Page) -> ImageFile.ImageFile:
-        path = source.path if isinstance(source, Page) else source
-        stream = io.BytesIO(path) if isinstance(path, bytes) else Path(path).open("rb")  # noqa: SIM115
-        image: Any = identify(self._stack.enter_context(stream))
+        stream: IO[bytes]
+        if isinstance(source, Page):
+            stream = _PageFile(source)
+        else:
+            stream = io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")  # noqa: SIM115
+        image = identify(self._stack.enter_context(stream))
         self._stack.callback(image.close)
         self._is_ours = True
-        if isinstance(source, Page):
-            # `seek` would read every earlier page's directory, for each page of a long stack.
-            image._frame_pos[0] = source.offset
-            image._seek(0)
         return image
 
     def _load(self, image: Image.Image) -> None:
         if image.width * image.height > _LARGE_PIXELS:
             self._stack.enter_context(_large_image_lock)
         image.load()
+
+
+class _PageFile(io.BufferedReader):
+    """A TIFF whose header points to one page. Pillow's `seek` would read all before it."""
+
+    def __init__(self, page: Page) -> None:
+        super().__init__(io.FileIO(page.path))
+        start = super().read(8)
+        length = 8 if b"+" in start[2:4] else 4  # BigTIFF's offsets are longer
+        order: Any = "little" if start.startswith(b"II") else "big"
+        self._header = start[:length] + page.offset.to_bytes(length, order)
+
+    def read(self, size: int | None = -1) -> bytes:
+        header = self._header[self.tell() :]
+        content = super().read(size)
+        return header[: len(content)] + content[len(header) :]
 
 
 class _PillowLimit:

@@ -1,9 +1,10 @@
-"""Boxes and captions on a picture, sized to stay legible when the whole picture is on screen."""
+"""Boxes and captions on an image, sized to stay legible when the whole image is on screen."""
 
 import colorsys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,22 +39,38 @@ def draw_boxes(
 ) -> Image.Image:
     """An RGB copy of `image` with (n, 4) `boxes`, given as x1, y1, x2, y2 in pixels, drawn on it.
 
-    Each box has a caption, which may be empty, and a colour. Earlier boxes end up on top.
+    Each box has a caption, which may be empty, and a colour. Earlier boxes end up on top, and
+    choose their captions' places first. A caption that finds no free place is left out.
     """
-    picture = image.convert("RGB")
-    canvas = ImageDraw.Draw(picture)
-    font_size = max(_LEAST_FONT_SIZE, round(max(picture.size) / _LETTERS_ALONG_THE_LONG_SIDE))
+    drawn = image.convert("RGB")
+    canvas = ImageDraw.Draw(drawn)
+    long_side = min(max(drawn.size), 2 * min(drawn.size))  # a strip is viewed a part at a time
+    font_size = max(_LEAST_FONT_SIZE, round(long_side / _LETTERS_ALONG_THE_LONG_SIDE))
     corners = np.sort(np.reshape(boxes, (-1, 2, 2)), axis=1).reshape(-1, 4).tolist()
-    marks = list(zip(corners, captions, colours, strict=True))[::-1]
-    for box, _, colour in marks:
+    marks = list(zip(corners, captions, colours, strict=True))
+    for box, _, colour in reversed(marks):
         canvas.rectangle(box, outline=colour, width=round(font_size / 7))
+    taken = np.empty((0, 4))
     for box, caption, colour in marks:  # after all outlines, so that none strikes a caption through
         if caption:
             tag = _tag(caption, colour, font_size)
-            left = max(0, min(round(box[0]), picture.width - tag.width))
-            top = max(0, min(round(box[1]) - tag.height, picture.height - tag.height))
-            picture.paste(tag, (left, top))
-    return picture
+            if place := _free_place(box, tag.size, drawn.size, taken):
+                drawn.paste(tag, place[:2])
+                taken = np.vstack([taken, place])
+    return drawn
+
+
+def _free_place(
+    box: Sequence[float], size: tuple[int, int], bounds: tuple[int, int], taken: np.ndarray
+) -> tuple[int, int, int, int] | None:
+    """The corners of a patch of `size` at a corner of `box`, clear of those that are `taken`."""
+    (x1, y1, x2, y2), (width, height) = map(round, box), size
+    for top, left in product((y1 - height, y1, y2 - height, y2), (x1, x2 - width)):
+        left, top = max(0, min(left, bounds[0] - width)), max(0, min(top, bounds[1] - height))
+        place = left, top, left + width, top + height
+        if not ((taken[:, :2] < place[2:]) & (taken[:, 2:] > place[:2])).all(axis=1).any():
+            return place
+    return None
 
 
 @lru_cache(maxsize=256)

@@ -142,9 +142,7 @@ class Runner:
             yield from self._map(self.one, sources, "images")
             return
         # The threads decode the next batch while the model works on this one.
-        ahead = map_in_threads(
-            self._cut_ahead, sources, self.threads, 2 * self.batch_size, "images"
-        )
+        ahead = self._map(self._cut_ahead, sources, "images", 2 * self.batch_size)
         for batch in batched(ahead, self.batch_size):
             found = self._run_batches(
                 p for cut in batch if isinstance(cut, _Cut) for p in cut.tiles
@@ -159,10 +157,12 @@ class Runner:
     def _runs_anywhere(self) -> bool:
         return getattr(self.model, "one_run_a_core", False)
 
-    def _map(self, work: Callable[[T], R], items: Iterable[T], pool: str) -> Iterator[R]:
+    def _map(
+        self, work: Callable[[T], R], items: Iterable[T], pool: str, ahead: int = 0
+    ) -> Iterator[R]:
         if self.threads == 1:
             return map(work, items)
-        return map_in_threads(work, items, self.threads, pool=pool)
+        return map_in_threads(work, items, self.threads, ahead, pool)
 
     def _cut_ahead(self, source: Source) -> "_Cut | Source":
         """The image's tiles, or the source itself if they would take too much memory."""

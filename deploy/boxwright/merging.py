@@ -22,7 +22,7 @@ _CUT_MARGIN = 0.05
 # The overview sees objects at a scale that the model may not know, so it only gives those that
 # are longer than a tile, and only overrules a piece if it scores this share of the piece's score.
 _OVERVIEW_TRUST = 0.5
-_PIECE_INSIDE = 0.8
+_PIECE_INSIDE = 0.5
 
 Floats = NDArray[np.floating]
 

@@ -16,6 +16,7 @@ from boxwright.errors import BoxwrightError
 # Containers only. FFmpeg also follows playlists, which can name other files and hosts.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,mxf,h264,hevc"
 _SECONDS_OF_SLACK = 0.5  # between a video's stated length and its last frame
+_UNREADABLE = "holds no video that can be read; an MP4 whose recording was cut short lacks its index"
 _TIME_BASE = Fraction(1, 90_000)
 
 # The EXIF orientation for the signs of a display matrix's a, b, c and d.
@@ -46,12 +47,14 @@ def decode_video(path: str | Path, every: int, first: int) -> Iterator[VideoFram
         damaged: list[object] = []
         start, end, orientation, index = None, 0.0, 1, -1
         for index, frame in enumerate(_decode(container, stream, damaged)):
-            time = (
-                frame.time if frame.time is not None else float(index / (stream.guessed_rate or 25))
-            )
+            # AVI has no presentation times, and FFmpeg's stand-ins come out of order.
+            ticks = frame.dts if container.format.name == "avi" else frame.pts
+            time = end if ticks is None else float(ticks * stream.time_base)
             if start is None:
                 start, orientation = time, _orientation(frame)
-            end = time + float((frame.duration or 0) * (frame.time_base or 0))
+            end = time + float(
+                (frame.duration or 0) * stream.time_base or 1 / (stream.guessed_rate or 25)
+            )
             if index >= first and index % every == 0:
                 yield VideoFrame(
                     index, round(time - start, 6), orientation, partial(_convert, frame)
@@ -83,7 +86,7 @@ def video_writer(path: Path, comment: str) -> Iterator[Callable[[Image.Image, fl
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         container.metadata["comment"] = comment
         stream = container.add_stream("h264", options={"preset": "veryfast", "crf": "20"})
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TIME_BASE
+        stream.codec_context.pix_fmt, stream.codec_context.time_base = "yuv420p", _TIME_BASE
         last = -1
 
         def add(image: Image.Image, time: float) -> None:
@@ -93,7 +96,7 @@ def video_writer(path: Path, comment: str) -> Iterator[Callable[[Image.Image, fl
                 (0, 0, image.width + image.width % 2, image.height + image.height % 2)
             )
             if last < 0:
-                stream.width, stream.height = image.size
+                stream.codec_context.width, stream.codec_context.height = image.size
             frame = av.VideoFrame.from_image(image)
             last = max(last + 1, round(time / _TIME_BASE))
             frame.pts, frame.time_base = last, _TIME_BASE
@@ -110,16 +113,13 @@ def _open(path: str | Path) -> Iterator[tuple[Any, Any]]:
     with Path(path).open("rb") as file:
         try:
             options = {"format_whitelist": _CONTAINERS}
-            container = av.open(file, container_options=options, metadata_errors="replace")
+            container = av.open(file, container_options=options)
         except (av.FFmpegError, OSError) as error:
-            raise ImageError(
-                "is not a video that can be read; an MP4 whose recording or copying was cut "
-                "short lacks its index"
-            ) from error
+            raise ImageError(_UNREADABLE) from error
         with container:
             if (stream := container.streams.best("video")) is None:
-                raise ImageError("holds no video")
-            stream.thread_type = "AUTO"
+                raise ImageError(_UNREADABLE)
+            stream.codec_context.thread_type = "AUTO"
             yield container, stream
 
 

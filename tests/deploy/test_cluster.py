@@ -2,20 +2,22 @@ import os
 import signal
 import socket
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from boxwright import load
 from boxwright.batch import cluster, job
-from boxwright.batch.cluster import SharedModel, results_from_cluster
+from boxwright.batch.cluster import SharedModel, entries_from_cluster
 from boxwright.batch.inputs import Input
 from boxwright.batch.work import Work
 from boxwright.errors import BoxwrightError
-from boxwright.predictor import Predictor, model_digest
+from boxwright.predictor import Predictor
 from boxwright.results import Interpreter
 
 distributed = pytest.importorskip("distributed")
-pytest.importorskip("prefect_dask")
 
 
 @pytest.fixture(scope="module")
@@ -45,16 +47,17 @@ def test_a_cluster_writes_what_one_machine_does_even_if_a_worker_is_killed(
     victim = workers.workers[0].pid
 
     def losing_a_worker(*arguments):
-        for index, result in enumerate(results_from_cluster(*arguments)):
+        for index, result in enumerate(entries_from_cluster(*arguments)):
             if index == 10:
                 os.kill(victim, signal.SIGKILL)
             yield result
 
-    monkeypatch.setattr(job, "results_from_cluster", losing_a_worker)
+    monkeypatch.setattr(job, "entries_from_cluster", losing_a_worker)
     options = ["--out", "spread.jsonl", "--draw", "spread", "--cluster", workers.scheduler_address]
     outcome = cli("predict", detector, photos, *options)
 
     assert "63 images, 1 failed" in outcome.stderr
+    assert outcome.stderr.count(" runs on ") == 1
     assert workers.workers[0].pid != victim
     assert Path("spread.jsonl").read_text() == Path("alone.jsonl").read_text()
     assert contents("spread") == contents("alone")
@@ -62,13 +65,36 @@ def test_a_cluster_writes_what_one_machine_does_even_if_a_worker_is_killed(
 
 def test_workers_that_see_other_files_stop_the_run(workers, save, detector):
     save("a.png")
-    content = detector.read_bytes()
-    work = Work(Interpreter(Predictor(content, "cpu").info), None, start="/not/mounted")
-    for digest, message in [(model_digest(content), r"cannot find a\.png"), ("other", "another")]:
-        model = SharedModel(detector, digest, "cpu")
+    info = load(detector).info
+    work = Work(Interpreter(info), None, start="/not/mounted")
+    for model_id, message in [(info.id, r"cannot find a\.png"), ("other", "another")]:
+        model = SharedModel(detector, model_id, "cpu")
         items = [Input("a.png", "a", "")]
         with pytest.raises(BoxwrightError, match=message):
-            list(results_from_cluster(workers.scheduler_address, model, work, items))
+            list(entries_from_cluster(workers.scheduler_address, model, work, items))
+
+
+def test_a_workers_threads_load_the_model_once_for_each_gpu_and_tell_of_a_fall_back(
+    detector, monkeypatch
+):
+    loads = []
+
+    def with_one_gpu_broken(content, device, name, gpu):
+        loads.append(gpu)
+        time.sleep(0.05)  # so that the other threads arrive meanwhile
+        predictor = Predictor(content, "cpu")
+        predictor.device, predictor.device_note = ("cpu", "too old") if gpu else ("cuda", "")
+        return predictor
+
+    monkeypatch.setattr(cluster, "Predictor", with_one_gpu_broken)
+    monkeypatch.setattr(cluster, "gpu_count", lambda: 2)
+    info = load(detector).info
+    task = SharedModel(detector, info.id, "auto"), Work(Interpreter(info), None, ""), []
+    with ThreadPoolExecutor(6) as threads:
+        said = list(threads.map(lambda number: cluster._work_on_chunk(*task, number)[0], range(6)))
+    cluster._loaded.cache_clear()
+    assert sorted(loads) == [0, 1]
+    assert [each.partition(" runs on ")[2] for each in said] == ["GPU 0.", "the CPU: too old."] * 3
 
 
 def test_a_scheduler_that_does_not_answer_is_named(cli, photos, detector, monkeypatch):
@@ -80,5 +106,5 @@ def test_a_scheduler_that_does_not_answer_is_named(cli, photos, detector, monkey
 
 
 def test_the_extra_is_named_where_it_is_missing(cli, photos, detector, monkeypatch):
-    monkeypatch.setitem(sys.modules, "prefect_dask", None)
+    monkeypatch.setitem(sys.modules, "distributed", None)
     assert cli("predict", detector, photos, "--cluster", "unused").refused('".[cluster]"')

@@ -26,7 +26,7 @@ def without_cuda(detector):
 def test_auto_says_that_it_chose_the_cpu_and_prints_no_cuda_errors(cli, save, detector):
     save("a.png")
     outcome = cli("predict", detector, "a.png")
-    choice, _summary = outcome.stderr.splitlines()
+    choice, _found, _summary = outcome.stderr.splitlines()
     assert choice.startswith("Running on the CPU")
     assert load(detector).device_note in choice
 

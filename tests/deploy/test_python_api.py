@@ -1,5 +1,9 @@
+import hashlib
 import json
+import os
+import pickle
 import threading
+from dataclasses import asdict
 from itertools import count, islice
 from types import SimpleNamespace
 
@@ -7,7 +11,8 @@ import numpy as np
 import onnx
 import pytest
 
-from boxwright import load
+from boxwright import load, parallel, predictor
+from boxwright.drawing import class_colour
 from boxwright.errors import BoxwrightError
 from boxwright.images import ImageError
 from boxwright.inference import Runner, predict_images
@@ -42,6 +47,7 @@ def test_each_class_has_its_own_threshold_until_a_score_replaces_them(tmp_path):
     assert labels(model.predict(scene)[0]) == ["green"]  # 153 / 255 is exactly 0.6
     assert labels(model.predict(scene, score=0)[0]) == ["red", "green", "blue"]
     assert labels(model.predict(scene, score=0.7)[0]) == []
+    assert labels(model.predict(scene, score={"red": 0.4})[0]) == ["red", "green"]
     with pytest.raises(BoxwrightError, match="from 0 to 1"):
         model.predict(scene, score=50)
 
@@ -116,6 +122,69 @@ def test_predictions_come_in_order_from_an_endless_source(detector, wrap):
         i % 50 for i in range(120)
     ]
     assert next(drawn) < 120 + 50 + 12 * core_count()
+
+
+def test_a_result_has_arrays_and_converts_to_supervision(detector):
+    found, nothing = load(detector).predict([picture(blue=(8, 8, 24, 40)), picture()])
+    assert (found.boxes.tolist(), found.scores, found.class_ids) == ([[8, 8, 24, 40]], [1], [2])
+    assert nothing.boxes.shape == (0, 4)
+    converted = found.to_supervision()
+    assert (converted.xyxy.tolist(), converted.class_id) == ([[8, 8, 24, 40]], [2])
+    assert converted["class_name"] == ["blue"]
+    assert nothing.to_supervision().is_empty()
+
+
+def test_a_result_plots_itself_yet_stays_a_plain_record(detector, tmp_path):
+    scene = picture((320, 240), red=(80, 60, 160, 180))
+    scene.save(path := tmp_path / "a.png")
+    model = load(detector)
+    (kept,), (from_file,), (let_go,) = map(model.predict, (scene, iter([path]), iter([scene])))
+    for drawn in (
+        kept.plot(),
+        from_file.plot(),
+        let_go.plot(scene),
+        next(model.stream([scene])).plot(),
+    ):
+        assert drawn.getpixel((80, 120)) == class_colour(0)
+    with pytest.raises(BoxwrightError, match=r"plot\(image\)"):
+        let_go.plot()
+    assert json.loads(json.dumps(asdict(kept)))["width"] == 320
+    assert pickle.loads(pickle.dumps(kept)) == kept
+
+
+def test_a_stream_answers_each_frame_before_it_reads_the_next(detector):
+    read = count()
+    results = load(detector).stream(picture(red=(x, 0, 64, 9)) for x in read)
+    assert [result.boxes[0, 0] for result in islice(results, 3)] == [0, 1, 2]
+    assert next(read) == 3
+
+
+def test_one_image_takes_every_core_and_no_call_builds_a_pool(detector, monkeypatch):
+    sessions, pools = [], []
+    open_session, open_pool = predictor.cpu_session, parallel.ThreadPoolExecutor
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
+    monkeypatch.setattr(
+        predictor, "cpu_session", lambda c, n=1: sessions.append(n) or open_session(c, n)
+    )
+    model = load(detector, "cpu")
+    model.predict([SCENE] * 3)
+    monkeypatch.setattr(parallel, "ThreadPoolExecutor", lambda *a: pools.append(a) or open_pool(*a))
+    for images in (SCENE, [SCENE], [SCENE] * 3):
+        assert model.predict(images)[0].detections == (RED,)
+    assert (sessions, pools) == ([1, 3], [])
+
+
+def test_a_models_id_is_its_files_hash_and_is_not_stored(detector):
+    info = load(detector).info
+    assert info.id == hashlib.sha256(detector.read_bytes()).hexdigest()[:12]
+    assert "id" not in json.loads(info.to_json())
+
+
+def test_the_models_range_makes_a_deep_image_visible(tmp_path):
+    model = load(write_detector(tmp_path / "m.onnx", value_range=(1000, 1510)))
+    assert json.loads(model.info.to_json())["format_version"] == 2
+    deep = np.asarray(SCENE).astype(np.uint16) * 2 + 1000
+    assert [result.detections for result in model.predict([deep, SCENE])] == [(RED,)] * 2
 
 
 def with_metadata(source, target, change):

@@ -88,7 +88,7 @@ def test_two_models_or_settings_are_never_mixed(cli, interrupt, detector):
 def test_a_newer_or_damaged_journal_is_refused(cli, interrupt, detector):
     interrupt("--out", "r.csv")
     with closing(sqlite3.connect("r.csv.unfinished")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     assert cli("predict", detector, "set", "--out", "r.csv").refused("newer Boxwright")
     Path("r.csv.unfinished").write_text("something else" * 100)
     assert cli("predict", detector, "set", "--out", "r.csv").refused("r.csv.unfinished", "Delete")

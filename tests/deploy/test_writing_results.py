@@ -36,6 +36,7 @@ def test_every_input_gets_one_record_and_a_bad_file_gives_status_1(cli, photos, 
     assert list(failure) == ["image", "error"]
     assert outcome.status == 1
     assert "3 images, 1 failed" in outcome.stderr
+    assert "2 detections (red 1, blue 1); 1 image with none." in outcome.stderr
     assert "photos/c.jpg: " in outcome.stderr
 
 
@@ -158,6 +159,23 @@ def test_a_pipe_is_written_to_and_not_replaced(cli, photos, detector):
         assert len(pipe.readlines()) == 3
 
 
+def test_a_score_for_a_class_wins_over_one_for_all(cli, save, detector):
+    save("a.png", strength=153, red=(0, 0, 9, 9), green=(20, 0, 29, 9), blue=(40, 0, 49, 9))
+    for scores, labels in [(["red=0.7"], ["green", "blue"]), (["blue=0.1", "0.9"], ["blue"])]:
+        (record,) = cli("predict", detector, "a.png", *(f"--score={s}" for s in scores)).records
+        assert [detection["label"] for detection in record["detections"]] == labels
+
+
+def test_each_heic_photo_of_a_phones_folder_has_an_error_with_the_remedy(cli, detector, shared):
+    cases = shared / "formats" / "reported"
+    expected = json.loads((cases / "expected.json").read_text())["photos-some-heic"]
+    records = cli("predict", detector, cases / "photos-some-heic").records
+    assert len(records) == expected["records"]
+    for record in records:
+        named = all(word in record.get("error", "") for word in ("HEIC", "JPEG"))
+        assert named == record["image"].endswith("HEIC")
+
+
 def test_a_crowded_image_is_not_silently_cut_short(cli, save):
     save("a.png", red=(0, 0, 9, 9), green=(20, 0, 29, 9), blue=(40, 0, 49, 9))
     outcome = cli("predict", write_detector("m.onnx", max_detections=2), "a.png")
@@ -173,6 +191,11 @@ def test_a_crowded_image_is_not_silently_cut_short(cli, save):
         (["--format", "csv", "--out", "photos"], ["photos is a folder"]),
         (["--out", "photos/a.png/r.csv"], ["photos/a.png"]),
         (["--score", "50"], ["0 to 1"]),
+        (["--score", "rde=0.5"], ["no class 'rde'", "red"]),
+        (["--score", "0,5"], ["CLASS=0.5", "0,5"]),
+        (["--score", "red=0.5", "--score", "red=0.6"], ["twice for red"]),
+        (["--every", "0"], ["--every", "1 or more"]),
+        (["--tile", "native"], ["--tile native", "Export it again"]),
         (["--image-ids", "labels.json"], ["--image-ids", ".json"]),
     ],
 )

@@ -13,14 +13,15 @@ from boxwright.batch.formats import write_coco, write_csv, write_jsonl, write_yo
 from boxwright.batch.image_ids import ids_from_labels, ids_from_names
 from boxwright.batch.inputs import Inputs
 from boxwright.batch.request import Request
-from boxwright.batch.work import Result
+from boxwright.batch.work import Entry
 from boxwright.errors import BoxwrightError
+from boxwright.frames import has_frames
 from boxwright.metadata import ModelInfo
 
 _FORMAT_BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".json": "coco"}
 _JOURNAL_SUFFIX = ".unfinished"
 
-Writer = Callable[[Iterable[Result], TextIO], None]
+Writer = Callable[[Iterable[Entry], TextIO], None]
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,9 @@ class Stream:
     writer: Writer
     path: Path | None
 
-    def write(self, results: Iterable[Result]) -> None:
+    def write(self, entries: Iterable[Entry]) -> None:
         with _open_text(self.path or os.dup(sys.stdout.fileno()), line_buffered=True) as stream:
-            self.writer(results, stream)
+            self.writer(entries, stream)
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,16 @@ class Stored:
 
     journal: Path
     files: dict[Path, Writer]
-    label_files: Callable[[Iterable[Result]], None] | None = None
+    label_files: Callable[[Iterable[Entry]], None] | None = None
 
-    def write(self, results: Callable[[], Iterable[Result]]) -> None:
+    def write(self, entries: Callable[[], Iterable[Entry]]) -> None:
         if self.label_files:
-            self.label_files(results())
+            self.label_files(entries())
             if hasattr(os, "sync"):
                 os.sync()  # once for all the small files, before the journal is deleted
         for path, writer in self.files.items():
             with replacing(path) as scratch, _open_text(scratch) as stream:
-                writer(results(), stream)
+                writer(entries(), stream)
 
 
 def choose_format(request: Request, info: ModelInfo) -> str:
@@ -83,7 +84,10 @@ def choose_destination(
         raise BoxwrightError("--image-ids is for COCO results. End --out in .json.")
     if name == "yolo":
         return _label_folder(out, info, request.restart)
-    writer: Writer = partial(write_csv, info=info) if name == "csv" else write_jsonl
+    writer: Writer = write_jsonl
+    if name == "csv":
+        frames = any(has_frames(item.path) for item in inputs)
+        writer = partial(write_csv, info=info, frames=frames)
     if name == "coco":
         image_id = ids_from_labels(inputs, image_ids) if image_ids else ids_from_names(inputs)
         writer = partial(write_coco, info=info, image_id=image_id)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from boxwright.errors import BoxwrightError
+from boxwright.frames import VIDEO_SUFFIXES
 from boxwright.images import IMAGE_SUFFIXES
 from boxwright.walking import walk
 
@@ -24,7 +25,10 @@ class Finder:
     `is_output` tells files that the job itself wrote, which a search must not take for inputs.
     """
 
-    def __init__(self, is_output: Callable[[str], bool] = lambda path: False) -> None:
+    def __init__(
+        self, is_output: Callable[[str], bool] = lambda path: False, videos: bool = False
+    ) -> None:
+        self._suffixes = _PHOTO_SUFFIXES | VIDEO_SUFFIXES if videos else _PHOTO_SUFFIXES
         self._is_output = is_output
         self.folders: list[str] = []
         self.lists: list[Path] = []
@@ -41,7 +45,7 @@ class Finder:
                 yield self._file_or_folder(argument)
             elif any(character in argument for character in "*?["):
                 yield self._matches(argument)
-            elif path.suffix.lower() in _PHOTO_SUFFIXES:
+            elif path.suffix.lower() in self._suffixes:
                 yield [argument]  # one missing image is one error record
             else:
                 raise BoxwrightError(f"{argument}: no such file or folder.")
@@ -69,7 +73,7 @@ class Finder:
             files = (entry.path for entry, _ in found)
         for file in files:
             suffix = os.path.splitext(file)[1].lower()
-            if suffix not in _PHOTO_SUFFIXES:
+            if suffix not in self._suffixes:
                 self.other_suffixes.add(suffix)
             elif not self._is_output(file):
                 yield file

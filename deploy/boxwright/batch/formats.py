@@ -8,7 +8,7 @@ from typing import TextIO
 
 from boxwright.batch.image_ids import ImageId
 from boxwright.batch.inputs import RESERVED_NAME
-from boxwright.batch.work import Result
+from boxwright.batch.work import Entry
 from boxwright.metadata import ModelInfo
 from boxwright.results import RUNNERS_UP, Classified, Detected, Failed, Record
 
@@ -19,68 +19,69 @@ _CSV_COLUMNS = {
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write_jsonl(results: Iterable[Result], stream: TextIO) -> None:
-    """One line an input."""
-    for result in results:
-        stream.write(f"{result.line}\n")
+def write_jsonl(entries: Iterable[Entry], stream: TextIO) -> None:
+    """One line an image or frame."""
+    for entry in entries:
+        stream.write(f"{entry.line}\n")
 
 
-def write_csv(results: Iterable[Result], stream: TextIO, info: ModelInfo) -> None:
+def write_csv(entries: Iterable[Entry], stream: TextIO, info: ModelInfo, frames: bool) -> None:
     """One row a detection, and one for an image with none, with an error, or with a class."""
     columns = ["image", "width", "height", "label", "score", *_CSV_COLUMNS[info.task]]
     writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    stream.write(",".join([*columns, "error"]) + "\n")
-    for result in results:
-        record = result.record
+    stream.write(",".join([*columns, "error", *["frame", "time"] * frames]) + "\n")
+    for entry in entries:
+        record = entry.record
         error = record.error if isinstance(record, Failed) else ""
+        when = [record.frame, getattr(record, "time", None)] * frames
         for row in _csv_rows(record):
             padding = [""] * (len(columns) - len(row))
-            writer.writerow(map(as_text, [*row, *padding, error]))
+            writer.writerow(map(as_text, [*row, *padding, error, *when]))
 
 
 def write_coco(
-    results: Iterable[Result], stream: TextIO, info: ModelInfo, image_id: ImageId
+    entries: Iterable[Entry], stream: TextIO, info: ModelInfo, image_id: ImageId
 ) -> None:
     """The array that pycocotools' `loadRes` reads, with the training data's own category ids."""
     category_ids = dict(zip(info.classes, info.category_ids, strict=True))
     separator = "\n"
     stream.write("[")
-    for result, record in _detected(results):
+    for entry, record in _detected(entries):
         for detection in record.detections:
             x1, y1, x2, y2 = detection.box
-            entry = {
-                "image_id": image_id(result.item),
+            fields = {
+                "image_id": image_id(entry.item, record.frame),
                 "category_id": category_ids[detection.label],
                 "bbox": [x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)],
                 "score": detection.score,
                 "file_name": record.image,
             }
-            stream.write(separator + json.dumps(entry))
+            stream.write(separator + json.dumps(fields))
             separator = ",\n"
     stream.write("\n]\n")
 
 
-def write_yolo(results: Iterable[Result], folder: Path, info: ModelInfo) -> None:
+def write_yolo(entries: Iterable[Entry], folder: Path, info: ModelInfo) -> None:
     """A label file an image. One that failed gets none, since an empty file means background."""
     names = "".join(f"{name}\n" for name in info.classes)
     (folder / f"{RESERVED_NAME}.txt").write_text(names, encoding="utf-8")
     indices = {name: index for index, name in enumerate(info.classes)}
-    for result, record in _detected(results):
+    for entry, record in _detected(entries):
         lines = []
         for detection in record.detections:
             x1, y1, x2, y2 = detection.box
             x, y = (x1 + x2) / 2 / record.width, (y1 + y2) / 2 / record.height
             width, height = (x2 - x1) / record.width, (y2 - y1) / record.height
             lines.append(f"{indices[detection.label]} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n")
-        path = folder / f"{result.item.name}.txt"
+        path = folder / f"{entry.item.name_of(record.frame)}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(lines), encoding="utf-8")
 
 
-def _detected(results: Iterable[Result]) -> Iterator[tuple[Result, Detected]]:
-    for result in results:
-        if isinstance(record := result.record, Detected):
-            yield result, record
+def _detected(entries: Iterable[Entry]) -> Iterator[tuple[Entry, Detected]]:
+    for entry in entries:
+        if isinstance(record := entry.record, Detected):
+            yield entry, record
 
 
 def _csv_rows(record: Record) -> list[list[object]]:
@@ -88,7 +89,7 @@ def _csv_rows(record: Record) -> list[list[object]]:
         return [[record.image]]
     image = [record.image, record.width, record.height]
     if isinstance(record, Classified):
-        others = [cell for guess in record.runners_up for cell in (guess.label, guess.score)]
+        others = [cell for other in record.runners_up for cell in (other.label, other.score)]
         return [[*image, record.label, record.score, *others]]
     return [[*image, d.label, d.score, *d.box] for d in record.detections] or [[*image]]
 

@@ -7,8 +7,9 @@ from pathlib import Path, PurePath, PureWindowsPath
 
 from boxwright.batch.inputs import Input, Inputs
 from boxwright.errors import BoxwrightError
+from boxwright.frames import has_frames
 
-ImageId = Callable[[Input], int | str]
+ImageId = Callable[[Input, int | None], int | str]  # for an input, or a frame of it
 
 
 def ids_from_names(inputs: Inputs) -> ImageId:
@@ -17,11 +18,11 @@ def ids_from_names(inputs: Inputs) -> ImageId:
     Invented numbers could match the wrong images of a labels file. Names fail loudly instead.
     """
     # Of two numbers with as many digits, or with no leading zero, neither can be the other padded.
-    numbered = all(item.name.isdecimal() for item in inputs) and (
+    numbered = all(item.name.isdecimal() and not has_frames(item.path) for item in inputs) and (
         len({len(item.name) for item in inputs}) == 1
         or all(item.name == str(int(item.name)) for item in inputs)
     )
-    return lambda item: int(item.name) if numbered else item.name
+    return lambda item, frame: int(item.name) if numbered else item.name_of(frame)
 
 
 def ids_from_labels(inputs: Inputs, labels: Path) -> ImageId:
@@ -43,11 +44,11 @@ def ids_from_labels(inputs: Inputs, labels: Path) -> ImageId:
         parts = PurePath(os.path.abspath(item.path)).parts  # noqa: PTH100
         endings = (parts[start:] for start in range(len(parts)))
         matches = next((by_ending[ending] for ending in endings if ending in by_ending), [])
-        if len(matches) != 1 or matches[0] in taken:
+        if len(matches) != 1 or matches[0] in taken or has_frames(item.path):
             raise BoxwrightError(
                 f"{labels} has no image that is {item.path} and no other. "
                 "Give only the images that it lists, or leave out --image-ids."
             )
         ids[item.path] = matches[0]
         taken.add(matches[0])
-    return lambda item: ids[item.path]
+    return lambda item, frame: ids[item.path]

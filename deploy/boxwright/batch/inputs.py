@@ -21,11 +21,15 @@ _LONGEST_STEM = 230
 
 @dataclass(frozen=True)
 class Input:
-    """One image file."""
+    """One image or video file."""
 
     path: str  # as the user gave it
     name: str  # for files written about it: relative, without a suffix, unique in the job
     stamp: str  # changes when the file does; empty if there is no such file
+    first_frame: int = 0  # those before it are done
+
+    def name_of(self, frame: int | None) -> str:
+        return self.name if frame is None else f"{self.name}.frame{frame:06}"
 
 
 class Inputs:

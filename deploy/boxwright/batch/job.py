@@ -5,77 +5,61 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from boxwright import __version__
-from boxwright.batch.cluster import SharedModel, results_from_cluster
+from boxwright.batch.cluster import SharedModel, entries_from_cluster
 from boxwright.batch.destinations import Stored, Stream, choose_destination, choose_format
+from boxwright.batch.drawings import Drawings
 from boxwright.batch.finding import Finder
 from boxwright.batch.inputs import Input, Inputs
 from boxwright.batch.journal import Settings, open_journal
-from boxwright.batch.pictures import Pictures
 from boxwright.batch.request import Request
-from boxwright.batch.work import Result, Work
+from boxwright.batch.summary import Summary
+from boxwright.batch.work import Entry, Work
 from boxwright.errors import BoxwrightError
+from boxwright.frames import check_every, is_video
 from boxwright.parallel import core_count
-from boxwright.predictor import Predictor, model_digest, read_model
-from boxwright.progress import counted, say, track
-from boxwright.results import Failed, Interpreter
+from boxwright.predictor import Predictor, read_model
+from boxwright.progress import counted, progress, say
+from boxwright.results import Interpreter
+from boxwright.tiling import check_tile_mode
 
-_FAILURES_SHOWN = 10
-
-Compute = Callable[[Iterable[Input]], Iterator[Result]]
-
-
-@dataclass
-class Summary:
-    """Counts of images. `resumed` had their result from an earlier, unfinished run."""
-
-    images: int
-    resumed: int = 0
-    failed: int = 0
-    capped: int = 0
-
-    def counting(self, results: Iterable[Result]) -> Iterator[Result]:
-        """Pass results on, counting them and naming the first few failures."""
-        for result in results:
-            self.capped += result.status == "capped"
-            self.failed += result.status == "failed"
-            shown = result.status == "failed" and self.failed <= _FAILURES_SHOWN
-            if shown and isinstance(record := result.record, Failed):
-                say(f"{record.image}: {record.error}")
-            yield result
+Compute = Callable[[Iterable[Input]], Iterator[Entry]]
 
 
 def run_job(request: Request) -> Summary:
-    """Check all that can be checked, then give every input one record."""
+    """Check all that can be checked, then give every image and frame one record."""
     started = time.monotonic()
-    content = read_model(request.model)
-    predictor = Predictor(content, "cpu" if request.cluster else request.device, str(request.model))
-    format_name = choose_format(request, predictor.info)
-    pictures = Pictures(request.draw.resolve()) if request.draw else None
-    work = Work(Interpreter(predictor.info, request.score), pictures, str(Path.cwd()))
-    finder = Finder(pictures.holds) if pictures else Finder()
+    device = "cpu" if request.cluster else request.device
+    predictor = Predictor(read_model(request.model), device, str(request.model))
+    info = predictor.info
+    check_tile_mode(info, request.tile)
+    check_every(request.every)
+    format_name = choose_format(request, info)
+    drawings = Drawings(request.draw.resolve(), info) if request.draw else None
+    interpreter = Interpreter(info, request.score)
+    work = Work(interpreter, drawings, str(Path.cwd()), request.tile, request.every)
+    # Without PyAV, a stray video must not stop a run over a folder of photos.
+    finder = Finder(drawings.holds if drawings else lambda path: False, bool(find_spec("av")))
 
     with closing(_find_inputs(request, finder)) as inputs:
-        where = choose_destination(request, format_name, predictor.info, inputs)
+        where = choose_destination(request, format_name, info, inputs)
         if isinstance(where, Stored):
             _protect_inputs(where, inputs, [request.model, request.image_ids, *finder.lists])
-        if pictures:
-            pictures.prepare(inputs)
-        digest = model_digest(content)
-        compute = _choose_compute(request, predictor, digest, work)
-        summary = Summary(len(inputs))
+        if drawings:
+            drawings.prepare(inputs)
+        compute = _choose_compute(request, predictor, work)
+        summary = Summary(info, request.tile)
         if isinstance(where, Stream):
-            _stream(where, inputs, compute, summary)
+            _stream(where, inputs, compute, summary, work)
         else:
-            draw = ascii(str(pictures.folder)) if pictures else ""
-            settings = Settings(digest, str(request.score), draw, __version__)
-            _store(where, inputs, compute, summary, settings, request.restart)
+            _store(where, inputs, compute, summary, work, request.restart)
 
-    _report(request, summary, predictor.info.max_detections, time.monotonic() - started)
+    place = f" Results: {request.out}" if request.out else ""
+    say("\n".join(summary.lines(time.monotonic() - started)) + place)
     return summary
 
 
@@ -103,56 +87,66 @@ def _protect_inputs(where: Stored, inputs: Inputs, others: list[Path | None]) ->
             raise BoxwrightError(f"{target} is an input of this run. Choose another --out.")
 
 
-def _choose_compute(request: Request, predictor: Predictor, digest: str, work: Work) -> Compute:
+def _choose_compute(request: Request, predictor: Predictor, work: Work) -> Compute:
     if request.cluster:
-        model = SharedModel(request.model.resolve(), digest, request.device)
-        return partial(results_from_cluster, request.cluster, model, work)
+        model = SharedModel(request.model.resolve(), predictor.info.id, request.device)
+        return partial(entries_from_cluster, request.cluster, model, work)
     if predictor.device == "cuda":
         say("Running on the GPU, through CUDA.")
     else:
         why = f": {predictor.device_note}" if predictor.device_note else ""
         say(f"Running on the CPU ({counted(core_count(), 'core')}){why}.")
-    return partial(work.results, predictor)
+    return partial(work.entries, predictor)
 
 
-def _stream(where: Stream, inputs: Inputs, compute: Compute, summary: Summary) -> None:
-    results = summary.counting(compute(inputs))
+def _stream(where: Stream, inputs: Inputs, compute: Compute, summary: Summary, work: Work) -> None:
+    entries = summary.counting(compute(inputs))
+    if work.drawings:
+        entries = work.drawings.drawing_videos(entries)
     # On a terminal the results are their own sign of progress, and would tear a bar apart.
-    where.write(results if sys.stdout.isatty() else track(results, "Predicting", len(inputs)))
+    where.write(entries if sys.stdout.isatty() else _track(entries, "Predicting", inputs, work))
 
 
 def _store(
-    where: Stored,
-    inputs: Inputs,
-    compute: Compute,
-    summary: Summary,
-    settings: Settings,
-    restart: bool,
+    where: Stored, inputs: Inputs, compute: Compute, summary: Summary, work: Work, restart: bool
 ) -> None:
+    thresholds = str(work.interpreter.thresholds.tolist())
+    draw = ascii(str(work.drawings.folder)) if work.drawings else ""
+    settings = Settings(summary.info.id, thresholds, work.tile, work.every, draw, __version__)
     with open_journal(where.journal, settings, restart) as journal:
-        for result in map(journal.result, filter(journal.is_done, inputs)):
-            summary.resumed += 1
-            summary.capped += result.status == "capped"
-        if summary.resumed:
-            say(f"Resuming: {summary.resumed:,} of {summary.images:,} images are done.")
-        results = summary.counting(compute(item for item in inputs if not journal.is_done(item)))
+        summary.resumed = sum(1 for _ in summary.counting(journal.earlier(inputs)))
+        if summary.frames:
+            say(f"Resuming: {summary.resumed:,} frames and images are done.")
+        elif summary.resumed:
+            say(f"Resuming: {summary.resumed:,} of {len(inputs):,} images are done.")
+        entries = summary.counting(compute(journal.remaining(inputs)))
         try:
-            journal.add(track(results, "Predicting", summary.images - summary.resumed))
+            journal.add(_track(entries, "Predicting", journal.remaining(inputs), work))
+            if work.drawings and (videos := [item for item in inputs if is_video(item.path)]):
+                drawn = work.drawings.drawing_videos(journal.entries(videos))
+                for _ in _track(drawn, "Drawing", videos, work):
+                    pass
         except KeyboardInterrupt:
             say("Stopped. The same command goes on from here.")
             raise
-        where.write(lambda: map(journal.result, inputs))
+        where.write(lambda: journal.entries(inputs))
 
 
-def _report(request: Request, summary: Summary, max_detections: int, seconds: float) -> None:
-    if summary.capped:
-        say(
-            f"{counted(summary.capped, 'image')} reached the model's limit of {max_detections} "
-            'detections and may hold more ("capped" in JSON Lines). Export it with a higher limit.'
-        )
-    rate = (summary.images - summary.resumed) / seconds
-    place = f" Results: {request.out}" if request.out else ""
-    say(
-        f"{counted(summary.images, 'image')}, {summary.failed:,} failed, "
-        f"in {seconds:.1f} s ({rate:,.0f} a second).{place}"
-    )
+def _track(
+    entries: Iterable[Entry], title: str, items: Iterable[Input], work: Work
+) -> Iterator[Entry]:
+    """Show progress, in which a video counts by its frames and any other file as one."""
+
+    def weight(item: Input) -> int:
+        if not is_video(item.path):
+            return 1
+        from boxwright.video import count_frames
+
+        return max(count_frames(item.path) - item.first_frame, 0) // work.every + 1
+
+    with progress(title, sum(map(weight, items))) as advance:
+        last = None
+        for entry in entries:
+            yield entry
+            advance(entry.item is not last or is_video(entry.item.path))
+            last = entry.item

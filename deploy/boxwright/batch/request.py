@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from boxwright.results import Scores
+from boxwright.tiling import TileMode
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Request:
     out: Path | None = None
     format: str | None = None
     score: Scores = None
+    tile: TileMode = "auto"
+    every: int = 1
     draw: Path | None = None
     device: str = "auto"
     image_ids: Path | None = None

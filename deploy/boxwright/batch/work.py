@@ -1,40 +1,45 @@
-"""From inputs to results: the same code on this machine and on a cluster's workers."""
+"""From inputs to records: the same code on this machine and on a cluster's workers."""
 
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import tee
-from typing import Literal
+from typing import Any, Literal
 
+from boxwright.batch.drawings import Drawings
 from boxwright.batch.inputs import Input
-from boxwright.batch.pictures import Pictures
-from boxwright.images import ImageError
-from boxwright.inference import try_images
-from boxwright.parallel import map_in_threads
+from boxwright.decoding import Frame, ImageError, VideoFrame
+from boxwright.frames import sources_of
+from boxwright.inference import Outcome, Runner, Source
+from boxwright.parallel import core_count, map_in_threads
 from boxwright.predictor import Predictor
-from boxwright.results import Detected, Failed, Interpreter, Record, from_json, to_json
+from boxwright.results import Failed, Interpreter, Record, from_json, to_json
+from boxwright.tiling import TileMode
 
-Status = Literal["done", "capped", "failed"]
+Status = Literal["done", "failed"]
 
 
 @dataclass(frozen=True)
-class Result:
-    """An input's record, as the line of JSON in which it is stored, sent and most often written."""
+class Entry:
+    """An input's record, as the line of JSON in which it is stored, sent and often written."""
 
     item: Input
     status: Status
     line: str
 
     @classmethod
-    def of(cls, item: Input, record: Record) -> "Result":
-        if isinstance(record, Failed):
-            return cls(item, "failed", to_json(record))
-        capped = isinstance(record, Detected) and record.capped
-        return cls(item, "capped" if capped else "done", to_json(record))
+    def of(cls, item: Input, record: Record) -> "Entry":
+        entry = cls(item, "failed" if isinstance(record, Failed) else "done", to_json(record))
+        vars(entry)["record"] = record  # so that it need not be parsed again
+        return entry
 
-    @property
+    @cached_property
     def record(self) -> Record:
         return from_json(self.line)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Entry, (self.item, self.status, self.line)
 
 
 @dataclass(frozen=True)
@@ -42,41 +47,41 @@ class Work:
     """What to do with each image. Relative paths start from the folder `start`."""
 
     interpreter: Interpreter
-    pictures: Pictures | None
+    drawings: Drawings | None
     start: str
+    tile: TileMode = "auto"
+    every: int = 1
 
-    def results(
+    def entries(
         self, predictor: Predictor, items: Iterable[Input], threads: int | None = None
-    ) -> Iterator[Result]:
-        """One result an input, in order. Its picture is on disk before a result is yielded."""
-        records = self._records(predictor, items, threads)
-        if self.pictures:
-            pictures, classes = self.pictures, predictor.info.classes
+    ) -> Iterator[Entry]:
+        """One an image or frame, in order. An image's drawing is on disk before it is yielded."""
+        parts, to_run = tee(
+            (item, source)
+            for item in items
+            for source in sources_of(self._path(item), self.every, item.first_frame)
+        )
+        runner = Runner(predictor, self.tile, threads=threads or core_count())
+        outcomes = zip(parts, runner.many(source for _, source in to_run), strict=True)
+        if self.drawings:
             records = map_in_threads(
-                lambda pair: self._draw(pictures, classes, *pair), records, threads
+                lambda each: self._record(*each[0], each[1]), outcomes, threads
             )
-        return (Result.of(item, record) for item, record in records)
+        else:
+            records = (self._record(*part, outcome) for part, outcome in outcomes)
+        return (Entry.of(item, record) for item, record in records)
 
-    def _records(
-        self, predictor: Predictor, items: Iterable[Input], threads: int | None
-    ) -> Iterator[tuple[Input, Record]]:
-        items, to_read = tee(items)
-        outcomes = try_images(predictor, map(self._source, to_read), threads=threads)
-        for item, (_, outcome) in zip(items, outcomes, strict=True):
-            if isinstance(outcome, ImageError):
-                yield item, Failed(item.path, str(outcome))
-            else:
-                yield item, self.interpreter.interpret(item.path, outcome)
-
-    def _draw(
-        self, pictures: Pictures, classes: tuple[str, ...], item: Input, record: Record
-    ) -> tuple[Input, Record]:
-        if not isinstance(record, Failed):
-            try:
-                pictures.draw(item, self._source(item), record, classes)
-            except ImageError as error:  # the file has changed since the model saw it
-                return item, Failed(item.path, str(error))
-        return item, record
-
-    def _source(self, item: Input) -> str:
+    def _path(self, item: Input) -> str:
         return os.path.join(self.start, item.path)  # noqa: PTH118
+
+    def _record(self, item: Input, source: Source, outcome: Outcome) -> tuple[Input, Record]:
+        frame = source if isinstance(source, Frame) else None
+        if not isinstance(outcome, ImageError):
+            result = self.interpreter.interpret(item.path, outcome, frame)
+            try:
+                if self.drawings and not isinstance(source, VideoFrame | ImageError):
+                    self.drawings.draw_image(item, result, source)
+                return item, result
+            except ImageError as error:  # the file has changed since the model saw it
+                outcome = error
+        return item, Failed(item.path, str(outcome), frame.index if frame else None)
