@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from boxwright.batch.finding import Finder
-from boxwright.batch.inputs import Input, Inputs
+from boxwright.batch.inputs import Input, find_inputs
 from boxwright.errors import BoxwrightError
 from boxwright.images import ImageError
 from boxwright.inference import Model, SizedPrediction, try_images
@@ -20,12 +20,8 @@ _FAILURES_SHOWN = 10
 
 def list_inputs(arguments: Sequence[str]) -> list[Input]:
     """The images that files, folders, globs and lists name, as `predict` finds them."""
-    with closing(Inputs(arguments, Finder())) as inputs:
-        items = list(inputs)
-    if not any(item.stamp for item in items):
-        named = ", ".join(arguments[:3]) + ", ..." * (len(arguments) > 3)
-        raise BoxwrightError(f"Found no image at {named}. Give image files, or their folder.")
-    return items
+    with closing(find_inputs(arguments, Finder())) as inputs:
+        return list(inputs)
 
 
 @dataclass

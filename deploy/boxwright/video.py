@@ -16,7 +16,9 @@ from boxwright.errors import BoxwrightError
 # Containers only. FFmpeg also follows playlists, which can name other files and hosts.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,mxf,h264,hevc"
 _SECONDS_OF_SLACK = 0.5  # between a video's stated length and its last frame
-_UNREADABLE = "holds no video that can be read; an MP4 whose recording was cut short lacks its index"
+_UNREADABLE = (
+    "holds no video that can be read; an MP4 whose recording was cut short lacks its index"
+)
 _TIME_BASE = Fraction(1, 90_000)
 
 # The EXIF orientation for the signs of a display matrix's a, b, c and d.

@@ -5,12 +5,14 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path, PurePath
 
 from boxwright.batch.finding import Finder
+from boxwright.errors import BoxwrightError
+from boxwright.progress import say
 
 # Taken by the file of class names among YOLO labels.
 RESERVED_NAME = "classes"
@@ -88,6 +90,25 @@ class Inputs:
         row = (path, os.fsencode(name), stamp, os.fsencode(name.casefold()))
         added = self._db.execute("INSERT OR IGNORE INTO inputs VALUES (?, ?, ?, ?)", row)
         return bool(added.rowcount)
+
+
+def find_inputs(arguments: Sequence[str], finder: Finder) -> Inputs:
+    """The inputs that the arguments name, of which at least one exists."""
+    try:
+        inputs = Inputs(arguments, finder)
+    except sqlite3.OperationalError as error:
+        raise BoxwrightError(
+            f"Cannot list the images in a scratch file: {error}. Set TMPDIR to a folder with room."
+        ) from error
+    if kinds := sorted(suffix or "no suffix" for suffix in finder.other_suffixes):
+        say(f"Passing over files that are not named as images: {', '.join(kinds[:10])}.")
+    if not any(item.stamp for item in inputs):
+        inputs.close()
+        named = ", ".join(arguments[:3]) + ", ..." * (len(arguments) > 3)
+        raise BoxwrightError(
+            f"Found no image at {named}. Give image files on this machine, or their folder."
+        )
+    return inputs
 
 
 def _possible_names(relative: str) -> Iterator[str]:

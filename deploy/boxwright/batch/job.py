@@ -1,6 +1,5 @@
 """One run of `boxwright predict`, from the arguments to the summary."""
 
-import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +13,7 @@ from boxwright.batch.cluster import SharedModel, entries_from_cluster
 from boxwright.batch.destinations import Stored, Stream, choose_destination, choose_format
 from boxwright.batch.drawings import Drawings
 from boxwright.batch.finding import Finder
-from boxwright.batch.inputs import Input, Inputs
+from boxwright.batch.inputs import Input, Inputs, find_inputs
 from boxwright.batch.journal import Settings, open_journal
 from boxwright.batch.request import Request
 from boxwright.batch.summary import Summary
@@ -45,7 +44,7 @@ def run_job(request: Request) -> Summary:
     # Without PyAV, a stray video must not stop a run over a folder of photos.
     finder = Finder(drawings.holds if drawings else lambda path: False, bool(find_spec("av")))
 
-    with closing(_find_inputs(request, finder)) as inputs:
+    with closing(find_inputs(request.inputs, finder)) as inputs:
         where = choose_destination(request, format_name, info, inputs)
         if isinstance(where, Stored):
             _protect_inputs(where, inputs, [request.model, request.image_ids, *finder.lists])
@@ -61,24 +60,6 @@ def run_job(request: Request) -> Summary:
     place = f" Results: {request.out}" if request.out else ""
     say("\n".join(summary.lines(time.monotonic() - started)) + place)
     return summary
-
-
-def _find_inputs(request: Request, finder: Finder) -> Inputs:
-    try:
-        inputs = Inputs(request.inputs, finder)
-    except sqlite3.OperationalError as error:
-        raise BoxwrightError(
-            f"Cannot list the images in a scratch file: {error}. Set TMPDIR to a folder with room."
-        ) from error
-    if kinds := sorted(suffix or "no suffix" for suffix in finder.other_suffixes):
-        say(f"Passing over files that are not named as images: {', '.join(kinds[:10])}.")
-    if not any(item.stamp for item in inputs):
-        inputs.close()
-        named = ", ".join(request.inputs[:3]) + ", ..." * (len(request.inputs) > 3)
-        raise BoxwrightError(
-            f"Found no image at {named}. Give image files on this machine, or their folder."
-        )
-    return inputs
 
 
 def _protect_inputs(where: Stored, inputs: Inputs, others: list[Path | None]) -> None:
