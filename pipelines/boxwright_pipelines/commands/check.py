@@ -5,17 +5,17 @@ from typing import Annotated
 
 import typer
 
-from boxwright_pipelines.commands.options import Source, SourceSettings
+from boxwright_pipelines.commands.options import Sources, SourceSettings
 
 
 def check(
-    source: Source,
+    sources: Sources,
     coco: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write what was read as one COCO file.")
     ] = None,
     settings: SourceSettings = None,
 ) -> None:
-    """Show what is read from a source and what is wrong with it."""
+    """Show what is read from the sources and what is wrong with them."""
     import json
 
     from boxwright.atomic import write_atomically
@@ -25,7 +25,7 @@ def check(
     from boxwright_pipelines.datasets.coco_export import require_replaceable, to_coco
     from boxwright_pipelines.datasets.loading import read_source
 
-    data = source_params(source, settings or ())
+    data = source_params(sources, settings or ())
     if coco:
         require_replaceable(coco, data)
     dataset = read_source(data)

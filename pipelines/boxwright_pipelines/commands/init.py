@@ -8,9 +8,10 @@ import typer
 
 def init(
     directory: Annotated[Path, typer.Argument(help="The project's folder; made if it is missing.")],
+    more: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,  # of `--data A B`
     data: Annotated[
-        str | None,
-        typer.Option(help="A folder, an archive, a URL, or a known name. The demo by default."),
+        list[str] | None,
+        typer.Option(help="Folders, archives, URLs, or known names. The demo by default."),
     ] = None,
     settings: Annotated[
         list[str] | None,
@@ -20,8 +21,11 @@ def init(
     """Make a project: dvc.yaml and params.yaml, with git and DVC set up."""
     import shlex
 
+    from boxwright.errors import BoxwrightError
     from boxwright.progress import say
     from boxwright_pipelines.project.scaffold import create_project
 
-    create_project(directory, data, settings or [])
+    if more and not data:
+        raise BoxwrightError(f"One folder makes a project. If {more[0]} is data, put --data first.")
+    create_project(directory, [*(data or ()), *(more or ())], settings or [])
     say(f"Made a project in {directory}. Next: cd {shlex.quote(str(directory))} && dvc repro")

@@ -5,6 +5,10 @@ from typing import Annotated
 import typer
 
 Source = Annotated[str, typer.Argument(help="A folder, an archive, a URL, or a known name.")]
+Sources = Annotated[
+    list[str],
+    typer.Argument(metavar="SOURCE...", help="Folders, archives, URLs, or known names."),
+]
 SourceSettings = Annotated[
     list[str] | None,
     typer.Option(

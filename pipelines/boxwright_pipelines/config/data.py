@@ -27,8 +27,9 @@ BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 
 
 class DataParams(Section):
-    source: str = Field(default="demo", min_length=1)
-    """A folder, a zip or tar, a URL, or one of demo, bccd, pikachu, bananas, hotdog, cifar10."""
+    source: str | list[str] = Field(default="demo", min_length=1)
+    """A folder, a zip or tar, a URL, or one of demo, bccd, pikachu, bananas, hotdog, cifar10; or a
+    list of such, each in its own format."""
 
     format: Format = "auto"
     """auto, coco, voc, yolo, csv, cvat, label-studio, labelme, createml, kitti, huggingface,
@@ -46,8 +47,11 @@ class DataParams(Section):
     exclude: list[str] = Field(default=[])
     """Files and folders of the source to pass over, as patterns such as "old" or "*_v1.json"."""
 
+    rename: dict[str, str | None] = Field(default={})
+    """New names for classes, as {Car: vehicle, van: vehicle, blurry: null}. null drops a class."""
+
     unlabelled_as_background: bool = False
-    """Take images that have no labels as showing nothing, rather than leaving them out."""
+    """Take images that have no labels as showing nothing."""
 
     case_sensitive_classes: bool = False
     """Keep "Car" and "car" as two classes. Names of one letter are always kept apart."""
@@ -55,17 +59,43 @@ class DataParams(Section):
     max_unusable: float = Field(default=0.05, ge=0, le=1)
     """The share of images that may be left out as broken before the run stops."""
 
+    max_repaired: float = Field(default=0.25, ge=0, le=1)
+    """The share of boxes that may be reversed or out of frame before they are taken to follow
+    another convention, and the run stops. 1 takes any boxes as written."""
+
     val_share: float = Field(default=0.1, ge=0, lt=1)
-    """The share of images that picks the best epoch, if the source has no val split."""
+    """The share of images that picks the best epoch, unless the source has enough for that."""
 
     test_share: float = Field(default=0.15, ge=0, lt=1)
-    """The share of images held out for the final figures, if the source holds none out."""
+    """The share of images held out for the final figures, unless the source holds enough out.
+    Set to another value, it fills a smaller test split of the source's up to that."""
 
     fold: int = Field(default=0, ge=0)
     """Which share is held out: with test_share 0.25, folds 0 to 3 test on different quarters."""
 
     group_by: str | None = None
     """A regular expression: images whose paths give the same match stay in one split."""
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.source] if isinstance(self.source, str) else self.source
+
+    @field_validator("source")
+    @classmethod
+    def _lists_each_once(cls, source: str | list[str]) -> str | list[str]:
+        if isinstance(source, list) and (not all(source) or len(set(source)) < len(source)):
+            raise ValueError("a source is empty, or listed twice.")
+        return source
+
+    @field_validator("rename", mode="before")
+    @classmethod
+    def _takes_numbers_as_names(cls, rename: object) -> object:
+        if not isinstance(rename, dict):
+            return {} if rename is None else rename
+        for name in (*rename, *filter(lambda new: new is not None, rename.values())):
+            if isinstance(name, bool) or not isinstance(name, str | int) or not str(name).strip():
+                raise ValueError(f"{name!r} is no class name. Put it in quotes, or write null.")
+        return {str(old): None if new is None else str(new) for old, new in rename.items()}
 
     @field_validator("checksum")
     @classmethod
@@ -101,4 +131,6 @@ class DataParams(Section):
     def _leaves_images_on_both_sides(self) -> Self:
         if not 0 < self.val_share + self.test_share < 1:
             raise ValueError("val_share and test_share must add up to more than 0 and less than 1")
+        if self.checksum and len(self.sources) > 1:
+            raise ValueError("checksum is for one archive, but there are several sources")
         return self

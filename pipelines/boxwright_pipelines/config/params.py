@@ -3,7 +3,7 @@
 import difflib
 import json
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -81,13 +81,23 @@ def apply_settings(params: Params, settings: Iterable[str]) -> Params:
     return _validate(values, "--set")
 
 
-def source_params(source: str, settings: Iterable[str]) -> DataParams:
-    """How to read a source that a command names, outside any project."""
-    if not source:
+def source_params(source: str | Sequence[str], settings: Iterable[str]) -> DataParams:
+    """How to read the sources that a command names, outside any project."""
+    sources = [source] if isinstance(source, str) else list(source)
+    if not sources or not all(sources):
         raise BoxwrightError(
             "The source is empty. Give a folder, an archive, a URL or a known name."
         )
-    return apply_settings(Params(), settings).data.model_copy(update={"source": source})
+    settings = list(settings)
+    params = apply_settings(Params(), settings)
+    for key in (setting.partition("=")[0].strip() for setting in settings):
+        if not key.startswith("data.") or key == "data.source":
+            raise BoxwrightError(
+                f"--set {key} has no effect here. Only keys that say how to read the source do, "
+                "such as data.format."
+            )
+    data = params.data.model_dump() | {"source": sources if len(sources) > 1 else sources[0]}
+    return _validate({"data": data}, "The command").data
 
 
 def render_params(section: BaseModel, indent: str = "") -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.datasets.dataset import DECIMALS, Dataset
-from boxwright_pipelines.datasets.sources.fetch import local_path
+from boxwright_pipelines.datasets.sources.resolve import resolve_sources
 
 
 def to_coco(dataset: Dataset) -> dict[str, Any]:
@@ -48,8 +48,8 @@ def to_coco(dataset: Dataset) -> dict[str, Any]:
 
 def require_replaceable(file: Path, params: DataParams) -> None:
     """An export must not take the place of the labels that it is made from."""
-    source = local_path(params)
-    if source and file.exists() and file.resolve().is_relative_to(source.resolve()):
+    folders = [source.path.resolve() for source in resolve_sources(params) if source.path]
+    if file.exists() and any(map(file.resolve().is_relative_to, folders)):
         raise BoxwrightError(
             f"{file} is part of the source, which is never changed. Give --coco another path."
         )

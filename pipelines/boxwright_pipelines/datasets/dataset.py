@@ -38,6 +38,8 @@ class Problem:
     action: str
     count: int
     examples: tuple[str, ...]
+    kind: str = ""  # a stable name, such as "unreadable_image"
+    left_out: bool = False  # whether images or labels were lost to it
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,11 @@ class Dataset:
     read: Callable[[Sample], bytes]  # the image file's bytes; safe to call from threads
     notes: tuple[str, ...] = ()  # which labels were read, and where the splits came from
     unfilled: tuple[Split, ...] = ()  # splits that were to be made, but drew no object
-    withheld: frozenset[str] = frozenset()  # training images that are also held out, by name
+    withheld: frozenset[str] = frozenset()  # training images with a held-out copy, by name
     own_splits: bool = False  # whether the source itself holds images out
     unlabelled: tuple[Sample, ...] = ()  # for a teacher to label; none is like a held-out image
     value_range: tuple[float, float] | None = None  # black and white, of images deeper than 8 bits
+    split_note: str = ""  # the one of `notes` that says where the splits came from
 
     def split(self, name: Split) -> list[Sample]:
         """A split's samples. Where only one split is held out, it serves as both val and test."""

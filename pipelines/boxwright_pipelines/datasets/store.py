@@ -23,7 +23,7 @@ from boxwright.errors import BoxwrightError, require_known_format
 from boxwright.progress import progress
 from boxwright_pipelines.datasets.dataset import DECIMALS, Dataset, Problem, Sample
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no pixel digests, unlabelled images or value range
 _MAX_PACKS = 3200  # on average
 _PACKS_A_LABEL_FILE = 16
 
@@ -37,24 +37,36 @@ def save_dataset(dataset: Dataset, folder: Path) -> None:
     for part in ("images", "labels"):
         shutil.rmtree(folder / part, ignore_errors=True)
         (folder / part).mkdir(parents=True)
+    everything = (*dataset.samples, *dataset.unlabelled)
     pack_size = 1
-    while len(dataset.samples) > pack_size * _MAX_PACKS:
+    while len(everything) > pack_size * _MAX_PACKS:
         pack_size *= 4
 
     label_files = []
-    with progress("Packing images", len(dataset.samples)) as advance:
-        for samples in _runs(dataset.samples, pack_size * _PACKS_A_LABEL_FILE):
+    with progress("Packing images", len(everything)) as advance:
+        for samples in _runs(everything, pack_size * _PACKS_A_LABEL_FILE):
             places = [p for run in _runs(samples, pack_size) for p in _pack(dataset, run, folder)]
             content = json.dumps(_columns(samples, places), separators=(",", ":")).encode()
             label_files.append(f"labels/{hashlib.sha256(content).hexdigest()[:20]}.json")
             (folder / label_files[-1]).write_bytes(content)
             advance(len(samples))
-    fields = ("task", "format", "classes", "category_ids", "digest", "notes", "unfilled")
+    fields = (
+        "task",
+        "format",
+        "classes",
+        "category_ids",
+        "digest",
+        "notes",
+        "unfilled",
+        "own_splits",
+        "value_range",
+        "split_note",
+    )
     document = {
         "format_version": FORMAT_VERSION,
         **{field: getattr(dataset, field) for field in fields},
         "withheld": sorted(dataset.withheld),
-        "own_splits": dataset.own_splits,
+        "unlabelled": len(dataset.unlabelled),  # the last of the samples
         "problems": [asdict(problem) for problem in dataset.problems],
         "label_files": label_files,
     }
@@ -71,12 +83,15 @@ def load_dataset(folder: Path) -> Dataset:
         columns = _read_json(folder / name)
         samples += _samples(columns)
         places.update(zip(columns["name"], columns["place"], strict=True))
+    if document["format_version"] == 1:
+        _migrate(document)
+    labelled = len(samples) - document["unlabelled"]
     return Dataset(
         task=document["task"],
         format=document["format"],
         classes=tuple(document["classes"]),
         category_ids=tuple(document["category_ids"]),
-        samples=tuple(samples),
+        samples=tuple(samples[:labelled]),
         problems=tuple(
             Problem(**{**problem, "examples": tuple(problem["examples"])})
             for problem in document["problems"]
@@ -87,7 +102,18 @@ def load_dataset(folder: Path) -> Dataset:
         unfilled=tuple(document["unfilled"]),
         withheld=frozenset(document["withheld"]),
         own_splits=document["own_splits"],
+        unlabelled=tuple(samples[labelled:]),
+        value_range=document["value_range"] and tuple(document["value_range"]),
+        split_note=document["split_note"],
     )
+
+
+def _migrate(document: dict[str, Any]) -> None:
+    """Format 1 had only sentences for what are fields now."""
+    split_note = next((note for note in document["notes"] if note.startswith("Splits")), "")
+    document.update(unlabelled=0, value_range=None, split_note=split_note)
+    for problem in document["problems"]:
+        problem["left_out"] = problem["action"].startswith("left out")
 
 
 def _runs(samples: Sequence[Sample], mean_length: int) -> Iterator[Sequence[Sample]]:
@@ -110,7 +136,7 @@ def _columns(samples: Sequence[Sample], places: Sequence[Place]) -> dict[str, An
     return {
         **{
             field: [getattr(sample, field) for sample in samples]
-            for field in ("name", "digest", "width", "height", "split")
+            for field in ("name", "digest", "width", "height", "split", "pixel_digest")
         },
         "place": places,
         "count": [len(sample.objects.boxes) for sample in samples],
@@ -128,10 +154,13 @@ def _samples(columns: dict[str, Any]) -> Iterator[Sample]:
     ignored = np.array(columns["ignored"], np.bool_)
     start = 0
     fields = (columns[field] for field in ("name", "digest", "width", "height", "split", "count"))
-    for name, digest, width, height, split, count in zip(*fields, strict=True):
+    pixel_digests = columns.get("pixel_digest") or [""] * len(columns["name"])
+    for name, digest, width, height, split, count, pixels in zip(
+        *fields, pixel_digests, strict=True
+    ):
         own = slice(start, start + count)
         objects = Detections(boxes[own], None, labels[own], ignored[own])
-        yield Sample(name, digest, width, height, split, objects)
+        yield Sample(name, digest, width, height, split, objects, pixels)
         start += count
 
 

@@ -2,21 +2,24 @@
 
 import subprocess
 import sys
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
-from boxwright_pipelines.config.params import Params, apply_settings, render_params
-from boxwright_pipelines.datasets.sources.credentials import is_url, stash_credentials
-from boxwright_pipelines.datasets.sources.known import KNOWN_NAMES
+from boxwright_pipelines.config.params import Params, apply_settings, render_params, source_params
+from boxwright_pipelines.datasets.sources.credentials import stash_credentials
+from boxwright_pipelines.datasets.sources.resolve import locate
 from boxwright_pipelines.project.paths import Project
 
 IGNORED = ("/.boxwright/", "/artifacts/", "/predictions/", "/releases/", "/reports/")
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 
 
-def create_project(directory: Path, source: str | None, settings: list[str]) -> Project:
+def create_project(
+    directory: Path, source: str | Sequence[str] | None, settings: list[str]
+) -> Project:
     project = Project(directory.resolve())
     params = apply_settings(Params(), settings)
     for file in (project.params, project.pipeline):
@@ -24,7 +27,12 @@ def create_project(directory: Path, source: str | None, settings: list[str]) -> 
             raise BoxwrightError(
                 f"{file} exists already. Edit that project, or choose a new folder."
             )
-    source = stash_credentials(_locate(source or params.data.source, project.root), project.state)
+    located = [
+        _as_seen_from(project.root, given)
+        for given in source_params(source or params.data.source, ()).sources
+    ]
+    sources = [stash_credentials(given, project.state) for given in located]
+    source = sources if len(sources) > 1 else sources[0]
     params = params.model_copy(update={"data": params.data.model_copy(update={"source": source})})
 
     project.root.mkdir(parents=True, exist_ok=True)
@@ -38,16 +46,11 @@ def create_project(directory: Path, source: str | None, settings: list[str]) -> 
     return project
 
 
-def _locate(source: str, root: Path) -> str:
+def _as_seen_from(root: Path, source: str) -> str:
     """The source as the project will find it, whose stages run in another folder than `init`."""
-    if is_url(source) or (source in KNOWN_NAMES and not Path(source).exists()):
+    if not (path := locate(source)):
         return source
-    path = Path(source).expanduser().resolve()
-    if not path.exists():
-        raise BoxwrightError(
-            f"--data: there is no file or folder {source}. Give a folder, an archive, a URL, "
-            f"or one of: {', '.join(KNOWN_NAMES)}."
-        )
+    path = path.resolve()
     if root.is_relative_to(path):
         raise BoxwrightError(f"{root} lies inside its own data. Put the project beside {path}.")
     if path.is_dir() and not any(path.iterdir()):

@@ -13,8 +13,9 @@ def run(project: Project) -> None:
     plan = DownloadPlan.read(project)
     if not project.planned_source.exists():
         raise BoxwrightError("The source has not been planned on this machine. Run: dvc repro")
-    source = project.planned_source.read_text(encoding="utf-8")
-    dataset = read_source(plan.data.model_copy(update={"source": source}), project.state)
+    sources = project.planned_source.read_text(encoding="utf-8").split("\n")
+    data = plan.data.model_copy(update={"source": sources})
+    dataset = read_source(data, project.state, project.home, project.splits)
     say(describe(dataset))
     require_trainable(dataset)
     save_dataset(dataset, project.dataset)

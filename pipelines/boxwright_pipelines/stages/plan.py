@@ -4,6 +4,7 @@ from ruamel.yaml import YAML
 
 from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError
+from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.config.model import ModelParams
 from boxwright_pipelines.config.params import Params, load_params
 from boxwright_pipelines.datasets.sources.credentials import stash_credentials
@@ -33,12 +34,12 @@ def run(project: Project) -> None:
         plans.ReportPlan(code=_code("report")),
     ]
     if not _download_is_frozen(project):
-        content = fingerprint(params.data, project.state)
+        content = fingerprint(params.data, project.state, project.home)
+        _keep_splits(project, params.data)
         data = params.data.model_copy(update={"source": plans.SOURCE_LEFT_OUT})
         stages.append(plans.DownloadPlan(code=_code("download"), data=data, content=content))
-        write_atomically(
-            project.planned_source, stash_credentials(params.data.source, project.state)
-        )
+        sources = (stash_credentials(source, project.state) for source in params.data.sources)
+        write_atomically(project.planned_source, "\n".join(sources))
     for plan in stages:
         plan.write(project)
 
@@ -65,6 +66,27 @@ def _starting_files(project: Project, params: Params) -> tuple[str, ...]:
             )
         hashes.append(hash_file(path))
     return tuple(hashes)
+
+
+def _keep_splits(project: Project, params: DataParams) -> None:
+    """Start the record of splits from the stored dataset, while DVC has not deleted that yet."""
+    home = Project(project.home)
+    if home.splits.exists() and home.root != project.root:  # an experiment in a temporary copy
+        write_atomically(project.splits, home.splits.read_bytes())
+    if project.splits.exists() or not (home.dataset / "dataset.json").exists():
+        return
+    from boxwright_pipelines.datasets.split_record import record_of, write_record
+    from boxwright_pipelines.datasets.store import load_dataset
+
+    if plans.DownloadPlan.path(home).exists():
+        params = plans.DownloadPlan.read(home).data
+    try:
+        write_record(record_of(load_dataset(home.dataset), params), project.splits)
+    except BoxwrightError as error:
+        raise BoxwrightError(
+            f"The splits so far cannot be kept: {error}\n"
+            f"Run `dvc checkout {home.dataset}`, or delete that folder to draw them anew."
+        ) from None
 
 
 def _download_is_frozen(project: Project) -> bool:

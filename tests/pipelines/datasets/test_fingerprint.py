@@ -10,7 +10,7 @@ from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.datasets.checks import inspection
 from boxwright_pipelines.datasets.sources import listing
 from boxwright_pipelines.datasets.sources.fingerprint import fingerprint
-from tests.pipelines.datasets.writers import picture, plain_labels, put, read, write_voc
+from tests.pipelines.datasets.writers import jpeg, plain_labels, put, read, write_voc
 
 
 @pytest.fixture
@@ -42,25 +42,25 @@ def test_unchanged_files_are_neither_hashed_nor_decoded_again(source, tmp_path, 
     monkeypatch.setattr(listing, "_SETTLED_NS", 0)
     before = of(source), read(source, tmp_path / "state").digest
     monkeypatch.setattr(listing, "hash_file", None)
-    monkeypatch.setattr(inspection, "verify_image", None)
+    monkeypatch.setattr(inspection, "probe_image", None)
     assert (of(source), read(source, tmp_path / "state").digest) == before
 
 
 def test_a_project_inside_its_source_does_not_see_its_own_outputs(source, of):
     before = of(source)
     for name in ("dvc.yaml", "params.yaml", "dvc.lock", "artifacts/augment/preview.jpg"):
-        put(source / "project" / name, picture(name))
+        put(source / "project" / name, jpeg(name))
     assert of(source) == before
 
 
 def test_a_missing_source_is_refused(tmp_path, of):
-    with pytest.raises(BoxwrightError, match="does not exist"):
+    with pytest.raises(BoxwrightError, match="no file or folder"):
         of(tmp_path / "unplugged")
 
 
 def test_a_local_folder_needs_no_heavy_import():
     code = (
         "import sys, boxwright_pipelines.datasets.sources.fingerprint\n"
-        "print([name for name in ('numpy', 'PIL', 'fsspec', 'requests') if name in sys.modules])"
+        "print([name for name in ('numpy', 'PIL', 'fsspec', 'httpx') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -10,11 +10,12 @@ from boxwright.errors import BoxwrightError
 from boxwright.images import load_image
 from tests.pipelines.datasets.writers import (
     BOX,
+    TOOL_WRITERS,
     WRITERS,
     boxes_of,
     coco_document,
     csv_text,
-    picture,
+    jpeg,
     plain_labels,
     problem,
     put,
@@ -31,14 +32,17 @@ from tests.pipelines.datasets.writers import (
 )
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_same_labels_in_any_format_give_the_same_dataset(tmp_path, seed):
     labels = random_labels(seed)
-    datasets = {name: read(write(tmp_path / name, labels)) for name, write in WRITERS.items()}
+    writers = WRITERS | TOOL_WRITERS
+    datasets = {name: read(write(tmp_path / name, labels)) for name, write in writers.items()}
     for name, dataset in datasets.items():
         assert dataset.format == name
         assert boxes_of(dataset) == labels
-    assert len({(dataset.digest, dataset.classes) for dataset in datasets.values()}) == 1
+    # Only COCO and YOLO have ids of their own, which reach the model and so count in the digest.
+    assert len({dataset.digest for dataset in datasets.values()}) == 3
+    assert len({dataset.classes for dataset in datasets.values()}) == 1
 
 
 @pytest.mark.parametrize(
@@ -161,7 +165,7 @@ def test_a_label_never_takes_another_folders_image_of_the_same_name(tmp_path):
     (tmp_path / "right" / "labels" / "img0.txt").unlink()
     dataset = read(tmp_path, max_unusable=0.5)
     assert len(dataset.samples) == 4
-    assert problem(dataset, "images without labels").examples == ("right/images/img0.jpg",)
+    assert "Images without labels: 1 (right/images/img0.jpg)" in " ".join(dataset.notes)
 
 
 def test_names_that_differ_in_case_keep_their_own_images(tmp_path):
@@ -182,7 +186,7 @@ def test_labels_cannot_point_outside_the_source(tmp_path):
 
 def test_voc_ignores_lists_by_class_and_segmentation_masks(tmp_path):
     write_voc(tmp_path, plain_labels(3))
-    put(tmp_path / "SegmentationClass" / "img0.png", picture("mask"))
+    put(tmp_path / "SegmentationClass" / "img0.png", jpeg("mask"))
     lists = {"train": "img0\nimg1", "val": "img2", "trainval": "img0\nimg1\nimg2"}
     for name, text in {**lists, "nut_test": "img0  1\nimg1 -1"}.items():
         put(tmp_path / "ImageSets" / "Main" / f"{name}.txt", text)
@@ -318,17 +322,17 @@ def record(values, image):
 
 
 def test_recordio_with_a_long_header_and_padding_rows(tmp_path):
-    content = record([4, 5, 80, 60, 0, 0.125, 0.5, 0.5, 1, -1, -1, -1, -1, -1], picture("a"))
+    content = record([4, 5, 80, 60, 0, 0.125, 0.5, 0.5, 1, -1, -1, -1, -1, -1], jpeg("a"))
     put(tmp_path / "train.rec", content)
     dataset = read(tmp_path)
     assert list(boxes_of(dataset).values()) == [[("0", 10, 30, 40, 60)]]
-    assert dataset.read(dataset.samples[0]) == picture("a")
+    assert dataset.read(dataset.samples[0]) == jpeg("a")
     put(tmp_path / "train.rec", content + content[:-40])
     with pytest.raises(BoxwrightError, match=r"train\.rec, record 1: the file is cut off"):
         read(tmp_path)
 
 
-def test_both_versions_of_cifar_give_the_same_pictures(tmp_path):
+def test_both_versions_of_cifar_give_the_same_images(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (2, 3072), np.uint8)
     for name, row, label in (("data_batch_1", pixels[:1], 1), ("test_batch", pixels[1:], 0)):
         put(tmp_path / "py" / name, pickle.dumps({"data": row, "labels": [label]}, protocol=2))

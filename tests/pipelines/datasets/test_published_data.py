@@ -5,23 +5,62 @@ import numpy as np
 import pytest
 
 from boxwright.errors import BoxwrightError
+from boxwright.images import load_image
 from boxwright_pipelines.datasets.checks.summary import describe
-from tests.pipelines.datasets.writers import boxes_of, problem, read
+from tests.pipelines.datasets.writers import boxes_of, problem, read, splits_of
 
 
-def test_every_everyday_form_gives_its_expected_result(shared):
-    folder = shared / "formats" / "everyday"
+@pytest.mark.parametrize("kind", ["everyday", "reported"])
+def test_every_form_gives_its_expected_result(shared, kind):
+    folder = shared / "formats" / kind
     for case, expected in json.loads((folder / "expected.json").read_bytes()).items():
-        if expected.get("refused"):
-            with pytest.raises(BoxwrightError) as refusal:
-                read(folder / case)
-            output = str(refusal.value)
-        else:
-            dataset = read(folder / case)
-            wanted = {name: sorted(map(tuple, boxes)) for name, boxes in expected["boxes"].items()}
-            assert boxes_of(dataset) == wanted, case
-            output = describe(dataset)
-        assert all(name in output for name in expected.get("mentions", [])), case
+        if "records" not in expected:  # those are for `predict`
+            check_case(folder / case / expected.get("source", ""), expected)
+
+
+def check_case(source, expected, **settings):
+    mentions = expected.get("mentions", [])
+    try:
+        dataset = read(source, **settings)
+    except BoxwrightError as refusal:
+        output = str(refusal)
+        assert expected.get("refused") or expected.get("or_refused"), output
+        mentions = [*mentions, *expected.get("mentions_if_refused", [])]
+    else:
+        output = describe(dataset)
+        assert not expected.get("refused"), output
+        wanted = {name: sorted(map(tuple, boxes)) for name, boxes in expected["boxes"].items()}
+        assert boxes_of(dataset) == wanted, source
+        assert dataset.task == expected.get("task", "detect")
+        assert splits_of(dataset).items() >= expected.get("splits", {}).items()
+        assert dataset.own_splits == expected.get("own_splits", dataset.own_splits)
+    assert all(text in output for text in mentions), output
+    assert not any(text in output for text in expected.get("never_says", [])), output
+
+
+@pytest.mark.parametrize(
+    ("case", "settings"),
+    [
+        ("csv-excel-cp1252", {"encoding": "cp1252"}),
+        ("zip-from-japanese-windows", {"encoding": "cp932"}),
+        ("coco-bbox-as-corners", {"box_format": "xyxy"}),
+        ("yolo-notes-json-disagrees", {"exclude": ["notes.json"]}),
+        ("yolo-pose-without-kpt-shape", {}),
+        ("voc-rolabelimg", {}),
+    ],
+)
+def test_forms_that_may_be_refused_are_read_with_what_the_refusal_names(shared, case, settings):
+    folder = shared / "formats" / "reported"
+    expected = json.loads((folder / "expected.json").read_bytes())[case]
+    expected |= {"or_refused": False, "mentions": []}
+    check_case(folder / case / expected.get("source", ""), expected, **settings)
+
+
+@pytest.mark.parametrize("case", ["voc-12-bit-in-16", "voc-float-tiff-celsius"])
+def test_deep_images_fill_the_grey_levels(shared, case):
+    dataset = read(shared / "formats" / "reported" / case)
+    for sample in dataset.samples:
+        assert np.ptp(np.asarray(load_image(dataset.read(sample), dataset.value_range))) > 128
 
 
 def test_recordio_reads_as_mxnet_reads_it(shared):
@@ -41,6 +80,7 @@ def test_recordio_reads_as_mxnet_reads_it(shared):
         ("bccd", {"train": 205, "val": 87, "test": 72}, 4888 - 2, 3),
         ("raccoon", {"train": 160, "test": 40}, 217, 1),
         ("aquarium", {"train": 448, "val": 127, "test": 63}, 4817 - 2, 7),
+        ("neu-det", {"train": 1260, "val": 180, "test": 360}, 4189 - 3, 6),
         ("cifar10-subset", {"train": 3000, "test": 1000}, 4000, 10),
     ],
 )

@@ -62,7 +62,7 @@ def test_an_image_with_broken_labels_is_left_out_and_never_background(tmp_path, 
 
 
 def test_more_than_the_stated_share_of_unusable_images_stops_the_run(tmp_path):
-    put(write_voc(tmp_path, plain_labels(20)) / "images" / "img0.jpg", b"not a picture")
+    put(write_voc(tmp_path, plain_labels(20)) / "images" / "img0.jpg", b"not an image")
     assert problem(read(tmp_path), "unreadable").count == 1
     (tmp_path / "images" / "img1.jpg").unlink()
     with pytest.raises(BoxwrightError, match=r"(?s)2 of 20.*img0\.jpg.*img1\.xml.*max_unusable"):

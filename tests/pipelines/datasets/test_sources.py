@@ -1,6 +1,7 @@
 import base64
 import hashlib
 import io
+import resource
 import shutil
 import tarfile
 import threading
@@ -19,7 +20,7 @@ from boxwright_pipelines.datasets.sources.fingerprint import fingerprint
 from tests.pipelines.datasets.writers import (
     BOX,
     boxes_of,
-    picture,
+    jpeg,
     plain_labels,
     put,
     read,
@@ -34,7 +35,7 @@ def zipped(labels=LABELS, **more):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, boxes in labels.items():
-            archive.writestr(f"parts/{name}.jpg", picture(name))
+            archive.writestr(f"parts/{name}.jpg", jpeg(name))
             archive.writestr(f"parts\\{name}.xml", voc_text(boxes))
             archive.writestr(f"__MACOSX/parts/._{name}.jpg", "litter")
         for name, content in more.items():
@@ -91,7 +92,7 @@ def test_an_archive_member_cannot_land_outside_its_folder(tmp_path, name):
 def test_an_archives_links_are_not_made(tmp_path):
     folder = write_voc(tmp_path / "source", LABELS)
     (folder / "images" / "img0.jpg").unlink()
-    (folder / "images" / "img0.jpg").symlink_to(put(tmp_path / "private.jpg", picture("private")))
+    (folder / "images" / "img0.jpg").symlink_to(put(tmp_path / "private.jpg", jpeg("private")))
     with tarfile.open(tmp_path / "a.tar", "w") as archive:
         archive.add(folder, "parts")
     assert list(boxes_of(read(tmp_path / "a.tar", max_unusable=1))) == ["img1", "img2"]
@@ -173,7 +174,7 @@ def test_a_remote_folder_is_mirrored_as_it_changes(tmp_path):
     memory, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
     for name in "abc":
         memory.pipe(
-            {f"{url}/{name}.jpg": picture(name), f"{url}/{name}.xml": voc_text([BOX]).encode()}
+            {f"{url}/{name}.jpg": jpeg(name), f"{url}/{name}.xml": voc_text([BOX]).encode()}
         )
     assert list(boxes_of(read(url, tmp_path))) == ["a", "b", "c"]
     before = fingerprint(DataParams(source=url), tmp_path)
@@ -219,3 +220,28 @@ def test_credentials_reach_the_server_and_nothing_else(server, tmp_path, capsys,
 )
 def test_only_the_secret_parts_of_a_source_are_hidden(source, public):
     assert public_source(source) == public_source(public) == public
+
+
+def test_a_tars_second_names_are_unpacked_from_the_first(tmp_path):
+    folder = write_voc(tmp_path / "source", LABELS)
+    for name in ("img1", "img2"):
+        (folder / "Annotations" / f"{name}.xml").unlink()
+        (folder / "Annotations" / f"{name}.xml").hardlink_to(folder / "Annotations" / "img0.xml")
+    assert boxes_of(read(shutil.make_archive(tmp_path / "a", "gztar", folder))) == LABELS
+
+
+def test_folders_nested_past_the_limit_are_refused(tmp_path):
+    with pytest.raises(BoxwrightError, match="limit of 100 folders"):
+        read(put(tmp_path / "a.zip", zipped(**{"a/" * 1200 + "x.txt": "x"})))
+
+
+def test_a_full_disk_is_not_blamed_on_the_connection(server, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(BoxwrightError, match="File too large") as raised:
+            read(server.url, tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "connection" not in str(raised.value)
+    assert len(server.requests) == 2  # one to look and one to fetch: it is not tried again

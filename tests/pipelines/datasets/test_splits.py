@@ -7,7 +7,7 @@ from boxwright_pipelines.datasets.checks.summary import describe
 from boxwright_pipelines.datasets.loading import require_trainable
 from tests.pipelines.datasets.writers import (
     BOX,
-    picture,
+    jpeg,
     plain_labels,
     problem,
     put,
@@ -41,7 +41,7 @@ def test_folds_test_on_every_image_once(unsplit):
 def test_identical_images_stay_together(tmp_path):
     write_csv(tmp_path, plain_labels(60))
     for index in range(30):
-        put(tmp_path / "images" / f"img{index + 30}.jpg", picture(f"img{index}"))
+        put(tmp_path / "images" / f"img{index + 30}.jpg", jpeg(f"img{index}"))
     splits = splits_of(read(tmp_path))
     assert all(splits[f"img{index}"] == splits[f"img{index + 30}"] for index in range(30))
     assert len(set(splits.values())) == 3
@@ -51,12 +51,12 @@ def test_frames_of_one_recording_stay_together(tmp_path):
     names = [f"clip{clip}_{frame}" for clip in range(30) for frame in range(4)]
     write_csv(tmp_path, {name: [BOX] for name in names})
     for clip in range(30):
-        put(tmp_path / "images" / f"clip{clip}_0.jpg", picture("title card"))
-    by_clip, by_digest = defaultdict(set), defaultdict(set)
-    for sample in read(tmp_path, group_by=r"(clip\d+)_").samples:
+        put(tmp_path / "images" / f"clip{clip}_0.jpg", jpeg("title card"))
+    by_clip, dataset = defaultdict(set), read(tmp_path, group_by=r"(clip\d+)_")
+    for sample in dataset.samples:
         by_clip[sample.name.partition("_")[0]].add(sample.split)
-        by_digest[sample.digest].add(sample.split)
-    assert all(len(splits) == 1 for splits in [*by_clip.values(), *by_digest.values()])
+    assert all(len(splits) == 1 for splits in by_clip.values())
+    assert not [sample for sample in dataset.split("train") if sample.name.endswith("_0.jpg")]
     assert set().union(*by_clip.values()) == {"train", "val", "test"}
     with pytest.raises(BoxwrightError, match=r"data\.group_by .* matches no image"):
         read(tmp_path, group_by="video")
@@ -64,13 +64,14 @@ def test_frames_of_one_recording_stay_together(tmp_path):
 
 def test_the_sources_test_split_is_kept_from_choosing_the_best_epoch(tmp_path):
     write_csv(tmp_path / "train", plain_labels(60))
-    write_csv(tmp_path / "test", plain_labels(5, "held"))
+    write_csv(tmp_path / "test", plain_labels(9, "held"))
     write_csv(tmp_path / "new", plain_labels(20, "new"))
     dataset = read(tmp_path)
-    assert {s.name for s in dataset.split("test")} == {f"test/images/held{i}.jpg" for i in range(5)}
+    assert {s.name for s in dataset.split("test")} == {f"test/images/held{i}.jpg" for i in range(9)}
     assert dataset.split("val")
     assert not dataset.val_is_test
-    assert problem(dataset, "none of the source's splits").count == 20
+    assert "count as train: 20" in describe(dataset)
+    assert not dataset.problems
 
 
 def test_a_lone_val_split_serves_twice_and_says_so(tmp_path):

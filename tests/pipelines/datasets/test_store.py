@@ -8,7 +8,7 @@ from boxwright_pipelines.datasets import store
 from boxwright_pipelines.datasets.store import load_dataset, save_dataset
 from tests.pipelines.datasets.writers import (
     boxes_of,
-    picture,
+    jpeg,
     plain_labels,
     put,
     random_labels,
@@ -32,7 +32,7 @@ def test_a_stored_dataset_is_the_same_without_its_source(tmp_path, monkeypatch, 
     (tmp_path / "source").rename(tmp_path / "gone")
     loaded = load_dataset(tmp_path / "stored")
     assert (boxes_of(loaded), splits_of(loaded)) == (boxes_of(original), splits_of(original))
-    assert [loaded.read(s) for s in loaded.samples] == [picture(n) for n in boxes_of(loaded)]
+    assert [loaded.read(s) for s in loaded.samples] == [jpeg(n) for n in boxes_of(loaded)]
     assert replace(loaded, samples=(), read=None) == replace(original, samples=(), read=None)
 
 
@@ -56,7 +56,7 @@ def test_a_new_image_changes_at_most_two_packs(tmp_path, monkeypatch):
 
 def test_an_image_replaced_after_its_check_is_not_stored(tmp_path):
     dataset = read(write_voc(tmp_path / "source", plain_labels(2)))
-    put(tmp_path / "source" / "images" / "img1.jpg", picture("other"))
+    put(tmp_path / "source" / "images" / "img1.jpg", jpeg("other"))
     with pytest.raises(BoxwrightError, match=r"img1\.jpg changed"):
         save_dataset(dataset, tmp_path / "stored")
     with pytest.raises(BoxwrightError, match="missing or damaged"):

@@ -4,6 +4,7 @@ import io
 import json
 import random
 from pathlib import Path
+from urllib.parse import quote
 
 from PIL import Image
 
@@ -15,8 +16,9 @@ CLASSES = ("nut", "no", "écrou à six pans")
 BOX = ("nut", 10, 10, 30, 40)
 
 
-def read(source, state=None, **settings):
-    return read_source(DataParams(source=str(source), **settings), state)
+def read(source, state=None, record=None, **settings):
+    source = list(map(str, source)) if isinstance(source, list) else str(source)
+    return read_source(DataParams(source=source, **settings), state, record=record)
 
 
 def boxes_of(dataset):
@@ -61,16 +63,25 @@ def put(path, content):
     return path
 
 
-def picture(name, size=(WIDTH, HEIGHT)):
-    """A JPEG whose bytes depend on `name` alone."""
+def photo(name, size=(WIDTH, HEIGHT)):
+    """Blurred noise that depends on `name` alone."""
+    noise = Image.frombytes("RGB", (10, 8), random.Random(name).randbytes(240))
+    return noise.resize(size, Image.Resampling.BICUBIC)
+
+
+def encoded(image, kind="JPEG", **options):
     file = io.BytesIO()
-    Image.new("RGB", size, "teal").save(file, "JPEG", comment=name)
+    image.save(file, kind, **options)
     return file.getvalue()
+
+
+def jpeg(name, size=(WIDTH, HEIGHT)):
+    return encoded(photo(name, size))
 
 
 def write_images(folder, names):
     for name in names:
-        put(folder / f"{name}.jpg", picture(name))
+        put(folder / f"{name}.jpg", jpeg(name))
 
 
 def voc_text(boxes, head="", extra=""):
@@ -139,4 +150,88 @@ def write_csv(folder, labels):
     return folder
 
 
+def write_cvat(folder, labels):
+    write_images(folder / "images", labels)
+    box = '<box label="{}" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>\n'.format
+    images = "".join(
+        f'<image name="{name}.jpg">\n{"".join(box(*b) for b in boxes)}</image>\n'
+        for name, boxes in labels.items()
+    )
+    put(folder / "annotations.xml", f"<annotations>\n{images}</annotations>\n")
+    return folder
+
+
+def label_studio_result(label, x1, y1, x2, y2, **more):
+    x, width = (100 * value / WIDTH for value in (x1, x2 - x1))
+    y, height = (100 * value / HEIGHT for value in (y1, y2 - y1))
+    value = {"x": x, "y": y, "width": width, "height": height, "rectanglelabels": [label], **more}
+    return {"original_width": WIDTH, "original_height": HEIGHT, "value": value}
+
+
+def write_label_studio(folder, labels):
+    write_images(folder / "images", labels)
+    tasks = [
+        {
+            "data": {"image": f"/data/upload/3/0a1b2c3d-{quote(name)}.jpg"},
+            "annotations": [{"result": [label_studio_result(*box) for box in boxes]}],
+        }
+        for name, boxes in labels.items()
+    ]
+    put(folder / "project-3.json", json.dumps(tasks, indent=1))
+    return folder
+
+
+def write_labelme(folder, labels):
+    write_images(folder, labels)
+    for name, boxes in labels.items():
+        shapes = [
+            {"label": label, "points": [[x2, y1], [x1, y2]], "shape_type": "rectangle"}
+            for label, x1, y1, x2, y2 in boxes
+        ]
+        put(folder / f"{name}.json", json.dumps({"shapes": shapes}, indent=1))
+    return folder
+
+
+def write_createml(folder, labels):
+    def annotation(label, x1, y1, x2, y2):
+        centre = {"x": (x1 + x2) / 2, "y": (y1 + y2) / 2}
+        return {"label": label, "coordinates": {**centre, "width": x2 - x1, "height": y2 - y1}}
+
+    write_images(folder, labels)
+    images = [
+        {"image": f"{name}.jpg", "annotations": [annotation(*box) for box in boxes]}
+        for name, boxes in labels.items()
+    ]
+    put(folder / "annotations.json", json.dumps(images, indent=1))
+    return folder
+
+
+def write_kitti(folder, labels):
+    write_images(folder / "image_2", labels)
+    row = "{} 0.00 0 -1.5 {} {} {} {} 0 0 0 0 0 0 0\n".format
+    for name, boxes in labels.items():
+        put(folder / "label_2" / f"{name}.txt", "".join(row(*box) for box in boxes))
+        put(folder / "calib" / f"{name}.txt", "P0:" + " 1.0" * 12)
+    return folder
+
+
+def write_huggingface(folder, labels):
+    write_images(folder, labels)
+    lines = []
+    for name, boxes in labels.items():
+        sizes = [[x1, y1, x2 - x1, y2 - y1] for _, x1, y1, x2, y2 in boxes]
+        objects = {"bbox": sizes, "categories": [box[0] for box in boxes]}
+        lines.append(json.dumps({"file_name": f"{name}.jpg", "objects": objects}) + "\n")
+    put(folder / "metadata.jsonl", "".join(lines))
+    return folder
+
+
 WRITERS = {"voc": write_voc, "coco": write_coco, "yolo": write_yolo, "csv": write_csv}
+TOOL_WRITERS = {
+    "cvat": write_cvat,
+    "label-studio": write_label_studio,
+    "labelme": write_labelme,
+    "createml": write_createml,
+    "kitti": write_kitti,
+    "huggingface": write_huggingface,
+}

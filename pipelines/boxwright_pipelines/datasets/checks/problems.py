@@ -1,6 +1,7 @@
 """Every kind of fault that is looked for, and what is done about each."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from enum import Enum
 
 from boxwright.errors import BoxwrightError
@@ -19,13 +20,13 @@ class Fault(Enum):
         "images labelled differently in two files",
         "left out; name the stale file in data.exclude",
     )
-    UNLABELLED = (
-        "images without labels",
-        "left out; data.unlabelled_as_background takes them as background",
-    )
-    TAKEN_AS_BACKGROUND = "images without labels", "taken as background"
     OTHER_IMAGE_FORMAT = "images in a format that is not read", "left out; save them as JPEG or PNG"
-    NO_CLASS_FOLDER = "images outside the class folders", "left out"
+    UNREADABLE_SPARE = "unreadable images that have no labels", "left out"
+    MOSTLY_EMPTY = (
+        "images whose labels are empty, which most are",
+        "taken as background; check that the export is whole",
+    )
+    FEW_LEVELS = "deep images left with few grey levels", "kept; save all images on one scale"
     UNREAD_FILE = "label files that are not read", "left out; export them again, or as COCO"
     NOT_A_BOX = "images with points, lines or brush strokes beside their boxes", "those are skipped"
     RESPELLED = "class names that two files spell differently", "the YAML file's is used"
@@ -42,18 +43,21 @@ class Fault(Enum):
         "merged; data.case_sensitive_classes keeps them apart",
     )
     CASE_KEPT = "class names that differ only in case", "kept apart"
-    UNUSED_CLASS = "classes with no examples", "dropped"
     TWO_SPLITS = "images listed in two splits", "kept in the held-out one"
-    NO_SPLIT = "images in none of the source's splits", "used for training"
-    LEAK = "identical images across splits", "the copy in train is not trained on"
-    SHARED = "identical images in val and test", "kept; they flatter the test figures"
-    LEAK_REMOVED = "identical images in groups of different splits", "kept in the held-out one"
+    STILL_HELD_OUT = (
+        "images that were held out, and that the source now has in train",
+        "kept held out",
+    )
+    LEAK = "copies of held-out images across splits", "the copy in train is not trained on"
+    NEAR_LEAK = "near copies across the source's own splits", "kept; they flatter the figures"
+    SHARED = "copies in val and test", "kept; they flatter the test figures"
     GROUP_LEAK = "groups across the source's own splits", "kept; they flatter the figures"
     DUPLICATE = "identical images within a split", "kept"
     MISSING_CLASS = "classes missing from a split", "kept; add examples"
 
 
 _UNUSABLE = (Fault.UNREADABLE_IMAGE, Fault.UNREADABLE_LABELS, Fault.NO_IMAGE, Fault.CONFLICT)
+_LEFT_OUT = (*_UNUSABLE, Fault.OTHER_IMAGE_FORMAT, Fault.UNREADABLE_SPARE, Fault.UNREAD_FILE)
 
 
 class Findings:
@@ -77,7 +81,14 @@ class Findings:
 
     def problems(self) -> tuple[Problem, ...]:
         return tuple(
-            Problem(fault.value[0], fault.value[1], count, tuple(self._examples[fault]))
+            Problem(
+                fault.value[0],
+                fault.value[1],
+                count,
+                tuple(self._examples[fault]),
+                fault.name.lower(),
+                fault in _LEFT_OUT,
+            )
             for fault in Fault
             if (count := self._counts[fault])
         )
@@ -105,3 +116,7 @@ class Findings:
         raise BoxwrightError(
             f"{self.unusable:,} of {total:,} images cannot be used ({causes}).\n{remedy}."
         )
+
+
+def first_few(names: Sequence[str], count: int = 3) -> str:
+    return ", ".join(names[:count]) + ", ..." * (len(names) > count)

@@ -3,15 +3,16 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.checks.inspection import ImageFacts
-from boxwright_pipelines.datasets.checks.problems import Fault, Findings
+from boxwright_pipelines.datasets.checks.problems import Fault, Findings, first_few
 from boxwright_pipelines.datasets.dataset import DECIMALS
-from boxwright_pipelines.datasets.formats.labels import MAX_BOXES, Box, Entry, Labels
+from boxwright_pipelines.datasets.formats.labels import MAX_BOXES, Box, Entry, Labels, class_name
 
 _SLACK = 1.0  # pixels of overshoot that come from rounding or from counting from 1
 
@@ -67,13 +68,41 @@ def repair_boxes(entry: Entry, image: ImageFacts, findings: Findings) -> None:
     entry.boxes, entry.in_fractions = sorted(kept.values()), False
 
 
+def rename_classes(labels: Labels, rename: Mapping[str, str | None], case_sensitive: bool) -> None:
+    """A class that `data.rename` drops takes its boxes with it, or a classifier's images."""
+    if not rename:
+        return
+    targets = {_key(old, case_sensitive): new and class_name(new) for old, new in rename.items()}
+    new = {
+        name: targets.get(_key(name, case_sensitive), name)
+        for name in (*labels.classes(), *labels.ids)
+    }
+    for entry in labels.entries:
+        entry.boxes = [box._replace(label=name) for box in entry.boxes if (name := new[box.label])]
+    if labels.task == "classify":
+        labels.entries = [entry for entry in labels.entries if entry.boxes or entry.error]
+    inherited = {name: index for old, index in reversed(labels.ids.items()) if (name := new[old])}
+    labels.ids = inherited | {name: i for name, i in labels.ids.items() if new[name] == name}
+
+
+def require_renamed(
+    rename: Collection[str], classes: Collection[str], case_sensitive: bool
+) -> None:
+    known = {_key(name, case_sensitive) for name in classes}
+    for name in rename:
+        if _key(name, case_sensitive) not in known:
+            raise BoxwrightError(
+                f"data.rename: no source has a class {name}. "
+                f"They have {first_few(sorted(classes), 20)}."
+            )
+
+
 def merge_spellings(labels: Labels, case_sensitive: bool) -> None:
     """Give names that differ only in case, in width, or as 7 and 7.0 their commonest spelling."""
     counts = Counter(box.label for entry in labels.entries for box in entry.boxes)
     spellings = defaultdict(list)
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        plain = unicodedata.normalize("NFKC", name).casefold()
-        spellings[re.sub(r"^(\d+)(\.0*)?(e\+?0+)?$", r"\1", plain)].append(name)
+        spellings[_plain(name)].append(name)
     renamed = {}
     for first, *others in spellings.values():
         is_letter = len(first) == 1 and first.isalpha()  # as in text, or chess pieces
@@ -90,8 +119,10 @@ def merge_spellings(labels: Labels, case_sensitive: bool) -> None:
 def list_classes(entries: Sequence[Entry], labels: Labels) -> dict[str, int]:
     """The classes in use, by name with numbers in order, and the source's own id for each."""
     used = {box.label for entry in entries for box in entry.boxes}
-    for name in sorted(labels.ids.keys() - used):
-        labels.findings.add(Fault.UNUSED_CLASS, name)
+    if unused := sorted(labels.ids.keys() - used):
+        labels.notes.append(
+            f"Classes with no examples, which are dropped: {first_few(unused, 10)}."
+        )
     names = sorted(
         used, key=lambda name: (re.sub(r"\d+", lambda m: m[0].zfill(20), name.casefold()), name)
     )
@@ -99,3 +130,13 @@ def list_classes(entries: Sequence[Entry], labels: Labels) -> dict[str, int]:
     if -1 in ids.values() or len(set(ids.values())) < len(ids):
         return {name: index for index, name in enumerate(names, 1)}
     return ids
+
+
+def _plain(name: str) -> str:
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"^(\d+)(\.0*)?(e\+?0+)?$", r"\1", folded)
+
+
+def _key(name: str, case_sensitive: bool) -> str:
+    name = class_name(name)
+    return name if case_sensitive or (len(name) == 1 and name.isalpha()) else _plain(name)

@@ -1,9 +1,12 @@
 """What `check` and the download stage print."""
 
+import io
 from collections.abc import Sequence
 
 import numpy as np
-from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 
 from boxwright.progress import counted
 from boxwright_pipelines.datasets.dataset import SPLITS, Dataset, Sample
@@ -24,7 +27,7 @@ def describe(dataset: Dataset) -> str:
     lines += ["", *_table(dataset), *_box_sizes(dataset), ""]
     for problem in dataset.problems:
         lines.append(f"{problem.what.capitalize()}: {problem.count:,} ({problem.action})")
-        shown = problem.examples if "left out" in problem.action else problem.examples[:3]
+        shown = problem.examples if problem.left_out else problem.examples[:3]
         lines += [f"  {example}" for example in shown]
     if not dataset.problems:
         lines.append("No problems found.")
@@ -54,12 +57,14 @@ def _table(dataset: Dataset) -> list[str]:
         :_MAX_CLASSES
     ]
     titles = [split for split, group in columns.items() if group] + ["all"]
-    width = max(cell_len(title) for title, _ in rows)
-    lines = [" " * width + "".join(f"{title:>10}" for title in titles)]
+    columns_of_numbers = (Column(title, justify="right", min_width=8) for title in titles)
+    table = Table("", *columns_of_numbers, box=None, pad_edge=False)
     for title, values in rows:
         if any(values):
-            padding = " " * (width - cell_len(title))
-            lines.append(title + padding + "".join(f"{value:>10,}" for value in values))
+            table.add_row(Text(_printable(title)), *(f"{value:,}" for value in values))
+    text = io.StringIO()
+    Console(file=text, width=1000, color_system=None, force_jupyter=False).print(table)
+    lines = text.getvalue().splitlines()
     if len(dataset.classes) > _MAX_CLASSES:
         lines.append(f"  and {len(dataset.classes) - _MAX_CLASSES:,} more classes")
     return lines

@@ -32,8 +32,8 @@ def write_demo(
         name = f"picnic_{index:05}"
         rng = np.random.default_rng([seed, index])
         count = 0 if index % _EMPTY_EVERY == _EMPTY_EVERY - 1 else int(rng.integers(2, 7))
-        picture, boxes = _scene(rng, size, count)
-        picture.save(folder / "JPEGImages" / f"{name}.jpg", quality=90)
+        image, boxes = _scene(rng, size, count)
+        image.save(folder / "JPEGImages" / f"{name}.jpg", quality=90)
         (folder / "Annotations" / f"{name}.xml").write_text(_voc(name, size, boxes))
         members[_SPLIT_CYCLE[index % len(_SPLIT_CYCLE)]].append(f"{name}\n")
     for split, names in members.items():
@@ -41,19 +41,19 @@ def write_demo(
 
 
 def _scene(rng: Generator, size: tuple[int, int], count: int) -> tuple[Image.Image, list[Box]]:
-    picture = art.background(rng, size)
+    image = art.background(rng, size)
     for kind in rng.choice(art.DISTRACTORS, rng.integers(1, 5)):
         cutout = _cutout(rng, kind, min(size) * rng.uniform(0.12, 0.28))
-        _lay(picture, cutout, _place(rng, kind, cutout, size))
+        _lay(image, cutout, _place(rng, kind, cutout, size))
     boxes: list[Box] = []
     for kind in rng.choice(CLASSES, count):
         scale = np.exp(rng.uniform(np.log(0.19), np.log(0.48)))
         cutout = _cutout(rng, kind, min(size) * scale)
         places = (_place(rng, kind, cutout, size) for _ in range(_TRIES))
         if box := next((new for new in places if not any(_hides(new, old) for old in boxes)), None):
-            _lay(picture, cutout, box)
+            _lay(image, cutout, box)
             boxes.append(box)
-    return picture, boxes
+    return image, boxes
 
 
 def _cutout(rng: Generator, kind: str, side: float) -> Image.Image:
@@ -80,14 +80,14 @@ def _hides(first: Box, second: Box) -> bool:
     return max(width, 0) * max(height, 0) > _MAX_HIDDEN * smaller
 
 
-def _lay(picture: Image.Image, cutout: Image.Image, box: Box) -> None:
+def _lay(image: Image.Image, cutout: Image.Image, box: Box) -> None:
     x, y, blur = int(box.x1), int(box.y1), max(1, max(cutout.size) // 22)
     margin = 3 * blur
     alpha = cutout.getchannel("A").point([value * 2 // 5 for value in range(256)])
     shadow = alpha.crop((-margin, -margin, cutout.width + margin, cutout.height + margin))
     shadow = shadow.filter(ImageFilter.GaussianBlur(blur))
-    picture.paste((20, 14, 10), (x - margin + blur, y - margin + blur), shadow)
-    picture.paste(cutout, (x, y), cutout)
+    image.paste((20, 14, 10), (x - margin + blur, y - margin + blur), shadow)
+    image.paste(cutout, (x, y), cutout)
 
 
 def _voc(name: str, size: tuple[int, int], boxes: list[Box]) -> str:

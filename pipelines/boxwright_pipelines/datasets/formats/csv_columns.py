@@ -94,12 +94,15 @@ def _table(
         below = rows[index + 1 :]
         if table := _label_studio(titles[index], below) or _boxes(name, titles[index], stated):
             return placed(table, index)
-    # With no names to go by, the header is the fullest row above the first that names an image.
+    # A classifier's header is the likeliest row above the first that names an image.
     first = next((i for i in filled if any(map(is_image, rows[i]))), None)
     if first is None:
         return None
     above = [i for i in filled if i < first and len(rows[i]) >= len(rows[first])]
-    index = max(above, key=lambda i: sum(map(str.isidentifier, titles[i])), default=first)
+    known = {i: len(_columns(titles[i], ("image", "class"))) for i in above}
+    index = max(
+        above, key=lambda i: (known[i], sum(map(str.isidentifier, titles[i])), i), default=first
+    )
     if table := _without_header(rows[index], stated):
         start = min(i for i, row in enumerate(rows) if i == index or (row and is_image(row[0])))
         if index == first or splitext(rows[index][0])[1].lower() in IMAGE_SUFFIXES:

@@ -42,6 +42,7 @@ class Entry:
     error: str | None = None  # why these labels cannot be used, with the file and line
     whole_image: bool = False  # a table's class for the image, rather than boxes
     loose: bool = False  # in none of the source's splits, and so counted as train
+    in_source: str = ""  # `image` without the source's name, where there are several
 
 
 @dataclass
@@ -54,7 +55,6 @@ class Labels:
     findings: Findings = field(default_factory=Findings)
     notes: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)  # where one file labels many images
-    own_splits: bool = False
     used: set[str] = field(default_factory=set)  # every other file that was read
     listed: dict[str, Split] = field(default_factory=dict)  # images in the source's split lists
     refused: set[str] = field(default_factory=set)  # images with labels, but no entry
@@ -63,7 +63,7 @@ class Labels:
     def classes(self) -> set[str]:
         return {box.label for entry in self.entries for box in entry.boxes}
 
-    def absorb(self, other: "Labels") -> None:
+    def absorb(self, other: "Labels", prefix: str = "") -> None:
         """Take in the labels of other images. Classes join by name."""
         ours, theirs = ({name.isdecimal() for name in part.classes()} for part in (self, other))
         if ours and theirs and not ours & theirs:
@@ -78,7 +78,7 @@ class Labels:
         self.files += other.files
         self.listed |= other.listed
         self.refused |= other.refused
-        self.findings.absorb(other.findings)
+        self.findings.absorb(other.findings, prefix)
 
 
 def add_shapes(entry: Entry, boxes: Iterable[Box | None], labels: Labels) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.config.data import Format
+from boxwright_pipelines.datasets.checks.conventions import no_boxes
 from boxwright_pipelines.datasets.checks.inspection import ImageFacts
-from boxwright_pipelines.datasets.checks.problems import Fault
+from boxwright_pipelines.datasets.checks.problems import Fault, first_few
 from boxwright_pipelines.datasets.checks.repair import corners_in_pixels
 from boxwright_pipelines.datasets.formats import (
     cifar,
@@ -136,7 +137,7 @@ def name_files(labels: Labels) -> str:
     if len(files) <= (4 if labels.files else 1) or labels.read:
         return ", ".join(files)
     patterns = sorted({f"{dirname(file) or '.'}/*{splitext(file)[1]}" for file in files})
-    return ", ".join(patterns[:3]) + (", ..." if len(patterns) > 3 else "")
+    return first_few(patterns)
 
 
 def _add_class_folders(folder: Folder, found: dict[str, Labels]) -> None:
@@ -152,7 +153,7 @@ def _add_class_folders(folder: Folder, found: dict[str, Labels]) -> None:
     elif not find_unread(folder, [folders]):
         if len(names) > 1 and all(map(_PART.fullmatch, names)):
             raise BoxwrightError(
-                f"The folders {', '.join(sorted(names)[:3])} look like parts of one dataset, not "
+                f"The folders {first_few(sorted(names))} look like parts of one dataset, not "
                 "classes, and no file labels their images.\nAdd the labels, give each part as a "
                 "source, or if they are the classes set data.format to folders."
             )
@@ -211,6 +212,8 @@ def _nothing_found(folder: Folder, wanted: Format) -> BoxwrightError:
             "Export them as VOC, COCO, YOLO or CSV beside the images, or make a folder a class."
         )
     name = unread[0].name
+    if not folder.mentioning(r"\S", [name]):
+        return no_boxes(len(unread[0].images), name)
     if name.lower().endswith((".csv", ".tsv", ".xlsx", ".xls", ".ods")):
         remedy = (
             "Save it as CSV with the columns filename, class and for boxes xmin, ymin, xmax, ymax."

@@ -1,5 +1,6 @@
 """Unpacks zip and tar files, within their folder and within limits."""
 
+import errno
 import lzma
 import shutil
 import stat
@@ -8,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import IO
@@ -19,6 +20,7 @@ from boxwright_pipelines.datasets.sources.listing import is_passed_over
 
 MAX_UNPACKED_BYTES = 500 * 10**9
 MAX_MEMBERS = 5_000_000
+MAX_DEPTH = 100  # folders
 # Photos do not compress, and labels about tenfold. A small archive may do as it likes.
 MAX_RATIO, _RATIO_FROM_BYTES = 200, 10**9
 
@@ -31,7 +33,8 @@ _DAMAGE = (
     OSError,
     KeyError,
 )
-_UTF8_NAMES, _ENCRYPTED = 0x800, 0x1
+_ENCRYPTED = 0x1
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class _Member:
     name: str
     size: int
     open: Callable[[], IO[bytes] | None]
+    same_as: str | None = None  # the earlier member of which this is a second name
 
 
 def is_archive(path: Path) -> bool:
@@ -48,13 +52,13 @@ def is_archive(path: Path) -> bool:
     return head.startswith((b"PK", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:] == b"ustar"
 
 
-def unpack(archive: Path, folder: Path, shown: str) -> None:
+def unpack(archive: Path, folder: Path, shown: str, encoding: str | None = None) -> None:
     """Write the archive's files under `folder`. Links are never made. `shown` is for messages."""
     limit = min(MAX_UNPACKED_BYTES, max(_RATIO_FROM_BYTES, MAX_RATIO * archive.stat().st_size))
     try:
         with ExitStack() as stack:
             members, total = [], 0
-            for member in _members(archive, stack):
+            for member in _members(archive, stack, encoding or "utf-8"):
                 members.append(member)
                 total += member.size
                 if total > limit or len(members) > MAX_MEMBERS:
@@ -67,12 +71,22 @@ def unpack(archive: Path, folder: Path, shown: str) -> None:
                     f"{shown} needs {total / 1e9:,.1f} GB under {folder}. Make room."
                 )
             targets = [_inside(member.name, shown) for member in members]
+            written: dict[str | None, Path] = {}
             with progress("Unpacking", total) as advance:
                 for member, parts in zip(members, targets, strict=True):
                     if parts and not any(map(is_passed_over, parts)):
-                        _write(member, folder.joinpath(*parts))
+                        target = folder.joinpath(*parts)
+                        _write(member, target, written.get(member.same_as))
+                        written[member.name] = written[member.same_as or member.name] = target
                     advance(member.size)
+    except UnicodeDecodeError:
+        raise BoxwrightError(
+            f"The names in {shown} are not {encoding or 'UTF-8'}. Name their encoding in "
+            "data.encoding (cp932 for Japanese Windows, cp850 for Western), or unpack it yourself."
+        ) from None
     except (*_DAMAGE, NotImplementedError) as error:
+        if getattr(error, "errno", None) in DISK_ERRORS:
+            raise
         reason = str(error).splitlines()[0].rstrip(":")
         raise BoxwrightError(
             f"{shown} cannot be unpacked ({reason}). "
@@ -80,34 +94,29 @@ def unpack(archive: Path, folder: Path, shown: str) -> None:
         ) from None
 
 
-def _members(archive: Path, stack: ExitStack) -> Iterator[_Member]:
+def _members(archive: Path, stack: ExitStack, encoding: str) -> Iterator[_Member]:
     file = stack.enter_context(archive.open("rb"))
     if file.peek(2)[:2] == b"PK":
-        zipped = stack.enter_context(zipfile.ZipFile(file))
+        # For names that are not marked as UTF-8, which macOS and Linux write all the same.
+        zipped = stack.enter_context(zipfile.ZipFile(file, metadata_encoding=encoding))
         for info in zipped.infolist():
             if info.flag_bits & _ENCRYPTED:
                 raise NotImplementedError("it has a password")
             is_folder = info.filename.endswith(("/", "\\"))
             if not is_folder and not stat.S_ISLNK(info.external_attr >> 16):
-                yield _Member(_zip_name(info), info.file_size, partial(zipped.open, info))
+                yield _Member(info.filename, info.file_size, partial(zipped.open, info))
         return
-    tar = stack.enter_context(tarfile.open(fileobj=file))  # noqa: SIM115
-    for member in tar:
-        if member.isfile():
-            yield _Member(member.name, member.size, partial(tar.extractfile, member))
-        elif member.islnk():  # how tar stores a file's second name; read from within the archive
-            size = tar.getmember(member.linkname).size
-            yield _Member(member.name, size, partial(tar.extractfile, member))
-
-
-def _zip_name(info: zipfile.ZipInfo) -> str:
-    """macOS and Linux write UTF-8 names without saying so; zipfile then takes them as CP437."""
-    if info.flag_bits & _UTF8_NAMES:
-        return info.filename
-    try:
-        return info.filename.encode("cp437").decode()
-    except UnicodeError:
-        return info.filename
+    tar = stack.enter_context(tarfile.open(fileobj=file, encoding=encoding, errors="strict"))  # noqa: SIM115
+    files: dict[str, _Member] = {}  # `getmember` would search from the start for each link
+    for item in tar:
+        if item.isfile():
+            files[item.name] = _Member(item.name, item.size, partial(tar.extractfile, item))
+        elif item.islnk():  # how tar stores a file's second name
+            first = files[item.linkname]
+            files[item.name] = replace(first, name=item.name, same_as=first.same_as or first.name)
+        else:
+            continue
+        yield files[item.name]
 
 
 def _inside(name: str, shown: str) -> tuple[str, ...]:
@@ -117,11 +126,14 @@ def _inside(name: str, shown: str) -> tuple[str, ...]:
             f"{shown} holds {name!r}, which would land outside its folder. "
             "Pack it again with relative paths."
         )
+    if len(path.parts) > MAX_DEPTH:
+        raise BoxwrightError(f"{shown} is over the limit of {MAX_DEPTH} folders in one another.")
     return path.parts
 
 
-def _write(member: _Member, target: Path) -> None:
-    if content := member.open():
+def _write(member: _Member, target: Path, unpacked: Path | None) -> None:
+    """`unpacked` has the same content: going back in a compressed tar means starting it over."""
+    if target != unpacked and (content := unpacked.open("rb") if unpacked else member.open()):
         target.parent.mkdir(parents=True, exist_ok=True)
         with content, target.open("wb") as file:
             shutil.copyfileobj(content, file)

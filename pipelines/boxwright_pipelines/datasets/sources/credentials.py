@@ -51,9 +51,9 @@ def restore_credentials(source: str, state: Path | None) -> str:
     """The URL that `stash_credentials` was given, or that BOXWRIGHT_SOURCE_URL holds."""
     if HIDDEN not in source:
         return source
-    from_environment = os.environ.get("BOXWRIGHT_SOURCE_URL", "")
-    if public_source(from_environment) == source:
-        return from_environment
+    for url in os.environ.get("BOXWRIGHT_SOURCE_URL", "").splitlines():  # a source a line
+        if public_source(url.strip()) == source:
+            return url.strip()
     if state and (full := _read_stash(state).get(source)):
         return full
     raise BoxwrightError(

@@ -4,13 +4,11 @@ import atexit
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from posixpath import basename
-from urllib.parse import unquote
 
 from boxwright.errors import BoxwrightError
 from boxwright.progress import track
@@ -18,11 +16,9 @@ from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.datasets.cache import read_cache, write_cache
 from boxwright_pipelines.datasets.sources.archives import is_archive, unpack
 from boxwright_pipelines.datasets.sources.credentials import (
-    is_url,
     public_source,
-    restore_credentials,
 )
-from boxwright_pipelines.datasets.sources.known import DEMO, KNOWN, KNOWN_NAMES, Download
+from boxwright_pipelines.datasets.sources.known import DEMO, KNOWN, Download
 from boxwright_pipelines.datasets.sources.listing import hash_file, list_files, verify_checksum
 from boxwright_pipelines.datasets.sources.remote import (
     RemoteFile,
@@ -30,29 +26,28 @@ from boxwright_pipelines.datasets.sources.remote import (
     list_remote,
     version_of,
 )
+from boxwright_pipelines.datasets.sources.resolve import Source, as_mistake, refuse_checksum
 
 _PARALLEL_DOWNLOADS = 8
 
 
-def fetch(params: DataParams, state: Path | None) -> Path:
-    """The folder that holds the source. Without `state`, a copy lasts until the process ends."""
-    path = local_path(params)
+def fetch(source: Source, params: DataParams) -> Path:
+    """The folder that holds the source. Without a state, a copy lasts until the process ends."""
+    path, state, shown = source.path, source.state, source.shown
     if path and path.is_dir():
         return path
-    url = restore_credentials(params.source, state)
     if state is None:
         state = Path(tempfile.mkdtemp(prefix="boxwright-"))
         atexit.register(shutil.rmtree, state, ignore_errors=True)
-    with as_mistake(params.source):
-        if path is None and params.source == DEMO:
+    with as_mistake(state):
+        if path is None and source.given == DEMO:
             return _demo(state)
-        if path is None and (downloads := KNOWN.get(params.source)):
+        if path is None and (downloads := KNOWN.get(source.given)):
             return _built(state / "data" / "source", repr(downloads), partial(_known, downloads))
-        shown = public_source(params.source)
         if path:
             verify_checksum(path, params.checksum, shown)
         else:
-            path = local_copy(url, params, state)
+            path = local_copy(source.url, params, state)
         if path.is_dir():
             return path
         if not is_archive(path):
@@ -60,30 +55,9 @@ def fetch(params: DataParams, state: Path | None) -> Path:
                 f"{shown} is not a zip or tar. Give the folder or archive that holds both the "
                 "images and their labels."
             )
-        key = params.checksum or hash_file(path)
-        return _built(state / "data" / "source", key, lambda folder: unpack(path, folder, shown))
-
-
-def local_path(params: DataParams) -> Path | None:
-    """The file or folder that the source names; None for a URL or a known name.
-
-    A folder that has a known name is that folder, unless it is a project named after its data.
-    """
-    source = params.source
-    if source.startswith("file://"):
-        source = unquote(source.removeprefix("file://"))
-    elif is_url(source) or (source in KNOWN_NAMES and not _holds_data(Path(source))):
-        return None
-    with as_mistake(source):
-        path = Path(source).expanduser()
-        if not path.exists():
-            raise BoxwrightError(
-                f"The source {source} does not exist. Give a folder, an archive, a URL, or one of "
-                f"{', '.join(KNOWN_NAMES)}."
-            )
-    if path.is_dir():
-        _refuse_checksum(params)
-    return path
+        key = f"{params.checksum or hash_file(path)} {params.encoding}"
+        build = partial(unpack, path, shown=shown, encoding=params.encoding)
+        return _built(state / "data" / "source", key, build)
 
 
 def local_copy(url: str, params: DataParams, state: Path) -> Path:
@@ -93,7 +67,7 @@ def local_copy(url: str, params: DataParams, state: Path) -> Path:
         return pinned / "file"
     files = list_remote(url, params.exclude)
     if len(files) != 1 or files[0].name:
-        _refuse_checksum(params)
+        refuse_checksum(params)
         return _mirror(url, files, state)
     version = version_of(files)
     if not version and not params.checksum:
@@ -102,27 +76,6 @@ def local_copy(url: str, params: DataParams, state: Path) -> Path:
     return (
         _built(slot, key, lambda to: download(url, files[0], to / "file", params.checksum)) / "file"
     )
-
-
-@contextmanager
-def as_mistake(source: str) -> Iterator[None]:
-    """A full disk or a missing permission is the user's to put right."""
-    try:
-        yield
-    except OSError as error:
-        where = error.filename or public_source(source)
-        raise BoxwrightError(f"{where}: {error.strerror}. Put that right and run again.") from None
-
-
-def _holds_data(folder: Path) -> bool:
-    return folder.is_dir() and not (folder / "params.yaml").exists()
-
-
-def _refuse_checksum(params: DataParams) -> None:
-    if params.checksum:
-        raise BoxwrightError(
-            "data.checksum is for an archive, but the source is a folder. Unset it."
-        )
 
 
 def _place(slot: Path, key: str) -> Path:

@@ -9,13 +9,21 @@ from pathlib import Path
 
 from boxwright.errors import BoxwrightError
 from boxwright.progress import track
+from boxwright.walking import walk
 from boxwright_pipelines.datasets.cache import read_cache, write_cache
 
 Stamp = str  # changes whenever the file does
 
 _LITTER = frozenset({"__MACOSX", "__pycache__", "@eaDir", "Thumbs.db", "desktop.ini"})
 _PROJECT_MARKS = frozenset({"dvc.yaml", "params.yaml"})
-_PROJECT_FILES = _PROJECT_MARKS | {"dvc.lock", "artifacts", "reports", "releases", "predictions"}
+_PROJECT_FILES = _PROJECT_MARKS | {
+    "dvc.lock",
+    "splits.lock",
+    "artifacts",
+    "reports",
+    "releases",
+    "predictions",
+}
 # A file can change again within one tick of its file system's clock; FAT's is two seconds.
 _SETTLED_NS = 2_000_000_000
 
@@ -37,28 +45,18 @@ def list_files(root: Path, exclude: Sequence[str] = ()) -> dict[str, Stamp]:
 
     Links are followed. What a Boxwright project inside `root` writes is no part of the source.
     """
-    files: dict[str, Stamp] = {}
 
-    def visit(folder: str, prefix: str, above: frozenset[str]) -> None:
-        real = os.path.realpath(folder)
-        if real in above:
-            return
-        with os.scandir(folder) as scan:
-            entries = {entry.name: entry for entry in scan}
-        if "pyvenv.cfg" in entries:
-            return
-        outputs = _PROJECT_FILES if entries.keys() >= _PROJECT_MARKS else ()
-        for last, entry in entries.items():
-            name = prefix + last
-            if last in outputs or is_passed_over(name, exclude):
-                continue
-            if entry.is_file():
-                files[name] = stamp_of(entry)
-            elif entry.is_dir():
-                visit(entry.path, f"{name}/", above | {real})
+    def skip(entry: os.DirEntry[str], name: str) -> bool:
+        if entry.name in _PROJECT_FILES:
+            beside = Path(entry.path).parent
+            if all((beside / mark).exists() for mark in _PROJECT_MARKS):
+                return True
+        return is_passed_over(name, exclude) or (
+            entry.is_dir(follow_symlinks=False) and Path(entry, "pyvenv.cfg").exists()
+        )
 
     try:
-        visit(str(root), "", frozenset())
+        files = {name: stamp_of(entry) for entry, name in walk(str(root), skip) if entry.is_file()}
     except OSError as error:
         raise BoxwrightError(
             f"Cannot list {error.filename}: {error.strerror}. "

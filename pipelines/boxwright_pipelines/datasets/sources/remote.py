@@ -1,4 +1,4 @@
-"""Sources on other machines: HTTP(S) through requests, and everything else through fsspec."""
+"""Sources on other machines: HTTP(S) through httpx, and everything else through fsspec."""
 
 import hashlib
 import json
@@ -14,14 +14,14 @@ from urllib.parse import urlsplit
 from boxwright.atomic import replacing
 from boxwright.errors import BoxwrightError, TransientError
 from boxwright.progress import progress, say
-from boxwright_pipelines.datasets.sources.archives import MAX_UNPACKED_BYTES
+from boxwright_pipelines.datasets.sources.archives import DISK_ERRORS, MAX_UNPACKED_BYTES
 from boxwright_pipelines.datasets.sources.credentials import public_source, redact, split_user
 from boxwright_pipelines.datasets.sources.listing import is_passed_over, verify_checksum
 
 T = TypeVar("T")
 
 RETRY_PAUSES = (0.5, 2.0, 5.0)  # seconds
-_TIMEOUT = (10, 60)  # seconds to connect, and between bytes
+_TO_CONNECT, _BETWEEN_BYTES = 10, 60  # seconds
 _CHUNK = 1 << 20
 _PASSING_STATUSES = (408, 425, 429)  # besides 5xx
 # What the fsspec file systems call the thing that changes with a file's content.
@@ -83,6 +83,8 @@ def _retrying(url: str, action: Callable[[], T]) -> T:
         except BoxwrightError:
             raise
         except Exception as error:  # each file system has exceptions of its own
+            if getattr(error, "errno", None) in DISK_ERRORS:
+                raise
             reason = redact(_reason(error), url)
             lasting = isinstance(error, FileNotFoundError | PermissionError | ValueError)
             if lasting or not pauses:
@@ -107,26 +109,30 @@ def _reason(error: BaseException) -> str:
 
 @contextmanager
 def _http_get(url: str) -> Iterator[Any]:
-    import requests
+    import httpx
 
     address, user = split_user(url)
-    # As bytes, because requests would encode text as Latin-1.
-    auth: Any = (user[0].encode(), user[1].encode()) if user else None
-    headers = {"Accept-Encoding": "identity"}
-    with requests.get(
-        address, auth=auth, headers=headers, stream=True, timeout=_TIMEOUT
+    with httpx.stream(
+        "GET",
+        address,
+        auth=user,
+        headers={"Accept-Encoding": "identity"},
+        follow_redirects=True,
+        timeout=httpx.Timeout(_BETWEEN_BYTES, connect=_TO_CONNECT),
     ) as response:
         status = response.status_code
         if status >= 400:
             passing = status >= 500 or status in _PASSING_STATUSES
-            raise (ConnectionError if passing else ValueError)(f"HTTP {status} {response.reason}")
+            raise (ConnectionError if passing else ValueError)(
+                f"HTTP {status} {response.reason_phrase}"
+            )
         yield response
 
 
 def _http_file(url: str) -> RemoteFile:
     def chunks() -> Iterator[bytes]:
         with _http_get(url) as response:
-            yield from response.iter_content(_CHUNK)
+            yield from response.iter_bytes(_CHUNK)
 
     # GET without reading the body, because a signed URL is not valid for HEAD. Last-Modified
     # counts whole seconds, so it cannot stand in for an ETag.
@@ -139,6 +145,15 @@ def _http_file(url: str) -> RemoteFile:
 
 def _fsspec_files(url: str, exclude: list[str]) -> list[RemoteFile]:
     system, path = _file_system(url)
+    try:
+        info = system.info(path)
+    except Exception as error:
+        if type(error).__name__ != "NoCredentialsError":  # botocore's, which may not be installed
+            raise
+        info = None
+    if info is None:  # a public bucket needs none
+        system, path = _file_system(url, anon=True)
+        info = system.info(path)
 
     def describe(name: str, info: dict[str, Any]) -> RemoteFile:
         def chunks() -> Iterator[bytes]:
@@ -148,7 +163,6 @@ def _fsspec_files(url: str, exclude: list[str]) -> list[RemoteFile]:
         versions = (str(info[key]) for key in (*_VERSION_KEYS, *_TIME_KEYS) if info.get(key))
         return RemoteFile(name, info.get("size"), next(versions, None), chunks)
 
-    info = system.info(path)
     if info["type"] != "directory":
         return [describe("", info)]
     files = []
@@ -161,10 +175,10 @@ def _fsspec_files(url: str, exclude: list[str]) -> list[RemoteFile]:
     return files
 
 
-def _file_system(url: str) -> tuple[Any, str]:
+def _file_system(url: str, **options: Any) -> tuple[Any, str]:
     import fsspec
 
-    options: dict[str, Any] = {"skip_instance_cache": True}  # a cached listing would hide changes
+    options["skip_instance_cache"] = True  # a cached listing would hide changes
     address, user = split_user(url)
     is_s3 = urlsplit(address).scheme in ("s3", "s3a")
     if is_s3 and user:
