@@ -93,7 +93,7 @@ def source_params(source: str | Sequence[str], settings: Iterable[str]) -> DataP
     for key in (setting.partition("=")[0].strip() for setting in settings):
         if not key.startswith("data.") or key == "data.source":
             raise BoxwrightError(
-                f"--set {key} has no effect here. Only keys that say how to read the source do, "
+                f"--set {key} would have no effect. Only keys that say how to read the source do, "
                 "such as data.format."
             )
     data = params.data.model_dump() | {"source": sources if len(sources) > 1 else sources[0]}

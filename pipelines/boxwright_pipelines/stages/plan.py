@@ -1,5 +1,7 @@
 """Validates params.yaml and tells each stage what concerns it. Quick, and without torch."""
 
+import shutil
+
 from ruamel.yaml import YAML
 
 from boxwright.atomic import write_atomically
@@ -7,7 +9,7 @@ from boxwright.errors import BoxwrightError
 from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.config.model import ModelParams
 from boxwright_pipelines.config.params import Params, load_params
-from boxwright_pipelines.datasets.sources.credentials import stash_credentials
+from boxwright_pipelines.datasets.sources.credentials import STASH_NAME, stash_credentials
 from boxwright_pipelines.datasets.sources.fingerprint import fingerprint
 from boxwright_pipelines.datasets.sources.listing import hash_file
 from boxwright_pipelines.project import plans
@@ -34,6 +36,7 @@ def run(project: Project) -> None:
         plans.ReportPlan(code=_code("report")),
     ]
     if not _download_is_frozen(project):
+        _take_from_home(project)
         content = fingerprint(params.data, project.state, project.home)
         _keep_splits(project, params.data)
         data = params.data.model_copy(update={"source": plans.SOURCE_LEFT_OUT})
@@ -68,11 +71,18 @@ def _starting_files(project: Project, params: Params) -> tuple[str, ...]:
     return tuple(hashes)
 
 
+def _take_from_home(project: Project) -> None:
+    """An experiment's temporary copy lacks what git does not have."""
+    home = Project(project.home)
+    for file in (home.splits, home.state / STASH_NAME) if home.root != project.root else ():
+        if file.exists():
+            project.state.mkdir(exist_ok=True)
+            shutil.copy(file, project.root / file.relative_to(home.root))
+
+
 def _keep_splits(project: Project, params: DataParams) -> None:
     """Start the record of splits from the stored dataset, while DVC has not deleted that yet."""
     home = Project(project.home)
-    if home.splits.exists() and home.root != project.root:  # an experiment in a temporary copy
-        write_atomically(project.splits, home.splits.read_bytes())
     if project.splits.exists() or not (home.dataset / "dataset.json").exists():
         return
     from boxwright_pipelines.datasets.split_record import record_of, write_record

@@ -110,5 +110,5 @@ def test_init_takes_several_sources_and_no_project_for_its_namesake(tmp_path, mo
 
 
 def test_a_setting_that_would_be_ignored_is_refused():
-    with pytest.raises(BoxwrightError, match=r"train\.epochs has no effect"):
+    with pytest.raises(BoxwrightError, match=r"train\.epochs would have no effect"):
         source_params("demo", ["train.epochs=3"])

@@ -11,6 +11,7 @@ from boxwright.errors import BoxwrightError, require_known_format
 
 FORMAT_VERSION = 1
 HIDDEN = "***"
+STASH_NAME = "credentials.json"
 
 # The last @ before the path ends the password, which may hold another. A password with a slash,
 # as S3 keys have, is told from a port and a path by not being a number, or by S3 having no ports.
@@ -40,7 +41,7 @@ def stash_credentials(source: str, state: Path) -> str:
     public = public_source(source)
     if public != source:
         sources = {**_read_stash(state), public: source}
-        with replacing(state / "credentials.json") as scratch:
+        with replacing(state / STASH_NAME) as scratch:
             scratch.unlink(missing_ok=True)
             scratch.touch(mode=0o600)
             scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "sources": sources}))
@@ -84,7 +85,7 @@ def split_user(url: str) -> tuple[str, tuple[str, str] | None]:
 
 
 def _read_stash(state: Path) -> dict[str, str]:
-    path = state / "credentials.json"
+    path = state / STASH_NAME
     try:
         stash = json.loads(path.read_bytes())
     except FileNotFoundError:
