@@ -1,6 +1,5 @@
 """`boxwright evaluate`: an ONNX file against any labelled data."""
 
-from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -59,22 +58,14 @@ def evaluate(
     predictor = load(model, device.value)
     dataset = read_source(data)
     images = choose_split(predictor.info, dataset, split.value)
-    _refuse_idle_settings(settings or (), images, dataset.own_splits)
+    keys = (setting.partition("=")[0].strip() for setting in settings or ())
+    if images == "all" and (idle := [key for key in keys if key in SPLIT_KEYS]):
+        raise BoxwrightError(
+            f"--set {idle[0]} would have no effect, as all images are scored. "
+            "Leave it out, or add --split test."
+        )
     evaluation = evaluate_source(predictor, dataset, images, scores)
     if label_mistakes:
         write_atomically(label_mistakes, as_csv(evaluation.label_mistakes, dataset.classes))
     evaluation.print_table()
     print(json.dumps(evaluation.as_json(), indent=2))
-
-
-def _refuse_idle_settings(settings: Iterable[str], images: str, own_splits: bool) -> None:
-    for key in (setting.partition("=")[0].strip() for setting in settings):
-        if key == "data.source":
-            reason = "SOURCE names the data. Leave it out."
-        elif key in SPLIT_KEYS and images == "all":
-            reason = "all images are scored. Leave it out, or add --split test."
-        elif key in SPLIT_KEYS and images == "test" and own_splits:
-            reason = "the source has its own test images. Leave it out."
-        else:
-            continue
-        raise BoxwrightError(f"--set {key} would have no effect, as {reason}")

@@ -108,10 +108,8 @@ def _say_which(dataset: Dataset, split: Images, count: int) -> str:
     if split == "all":
         return f"Scored all {count:,} images."
     which = "held-out" if split != "train" and dataset.val_is_test else split
-    origin = [note for note in dataset.notes if note.startswith("Splits")]
-    return " ".join(
-        [f"Scored the {which} split: {count:,} of {len(dataset.samples):,} images.", *origin]
-    )
+    scored = f"Scored the {which} split: {count:,} of {len(dataset.samples):,} images."
+    return f"{scored} {dataset.split_note}"
 
 
 def _warn_of_optimism(dataset: Dataset, split: Images, trained_on_it: bool) -> list[str]:
