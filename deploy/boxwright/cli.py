@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs when it runs, so that it starts fast."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import sys
@@ -102,6 +104,9 @@ def predict(
     """
     # Nothing here multiplies matrices in numpy, whose idle threads would spin on our cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting cycles among the libraries' objects, as they load and again at exit, frees nothing.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     from boxwright.batch.job import run_job
     from boxwright.batch.request import Request
     from boxwright.results import parse_scores

@@ -89,6 +89,7 @@ class OpenImage:
         else:
             self._raster = self._read_header(source)
         self.size = size_of(self._raster)
+        self.is_deep = is_deep(self._raster)
         _check_size(self.size)
 
     @decoding_errors()
@@ -124,7 +125,7 @@ class OpenImage:
         if isinstance(source, Page):
             stream = _PageFile(source)
         else:
-            stream = io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")  # noqa: SIM115
+            stream = io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")  # noqa: PTH123, SIM115
         image = identify(self._stack.enter_context(stream))
         self._stack.callback(image.close)
         self._is_ours = True
@@ -211,6 +212,10 @@ def tiff_directories(stream: IO[bytes]) -> Iterator[tuple[int, Any]]:
         yield offset, tags
 
 
+def is_deep(raster: Raster) -> bool:
+    return isinstance(raster, np.ndarray) or raster.mode.startswith(("I", "F"))
+
+
 def size_of(raster: Raster) -> tuple[int, int]:
     return raster.size if isinstance(raster, Image.Image) else (raster.shape[1], raster.shape[0])
 
@@ -255,8 +260,8 @@ def _from_array(array: np.ndarray) -> Raster:
     if array.ndim >= 2 and array.dtype == np.uint8 and array.shape[2:] in ((), (3,), (4,)):
         return Image.fromarray(array)
     # int64 is what numpy makes of any list of whole numbers, so it says nothing of the depth.
-    is_deep = array.dtype.kind == "f" or (array.dtype.kind in "iu" and array.itemsize in (2, 4))
-    if array.ndim >= 2 and is_deep and array.shape[2:] in ((), (3,)):
+    has_depth = array.dtype.kind == "f" or (array.dtype.kind in "iu" and array.itemsize in (2, 4))
+    if array.ndim >= 2 and has_depth and array.shape[2:] in ((), (3,)):
         return array
     raise ImageError(
         f"an array of {array.dtype} {array.shape} is not an image; "

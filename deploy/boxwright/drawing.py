@@ -54,13 +54,13 @@ def draw_boxes(
     for box, caption, colour in marks:  # after all outlines, so that none strikes a caption through
         if caption:
             tag = _tag(caption, colour, font_size)
-            if place := _free_place(box, tag.size, drawn.size, taken):
+            if place := free_place(box, tag.size, drawn.size, taken):
                 drawn.paste(tag, place[:2])
                 taken = np.vstack([taken, place])
     return drawn
 
 
-def _free_place(
+def free_place(
     box: Sequence[float], size: tuple[int, int], bounds: tuple[int, int], taken: np.ndarray
 ) -> tuple[int, int, int, int] | None:
     """The corners of a patch of `size` at a corner of `box`, clear of those that are `taken`."""

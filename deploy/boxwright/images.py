@@ -19,6 +19,7 @@ from boxwright.decoding import (
     OpenImage,
     Raster,
     decoding_errors,
+    is_deep,
     open_image,
     size_of,
 )
@@ -136,7 +137,7 @@ def probe_image(source: ImageSource) -> Probe:
     """Prove that the image decodes, and describe it."""
     with open_image(source) as image:
         raster, size = image.decode(), shown_size(image)
-        value_range = _robust_range(raster) if _is_deep(raster) else None
+        value_range = _robust_range(raster) if image.is_deep else None
         shown = _upright(_as_8_bit(raster, value_range), image.orientation)
         small = shown.reduce(4).convert("RGB")
         if min(small.size) < 2 * THUMBNAIL_SIDE:
@@ -148,19 +149,26 @@ def probe_image(source: ImageSource) -> Probe:
     return Probe(*size, digest.hexdigest(), np.asarray(thumbnail), value_range)
 
 
-def verify_image(source: ImageSource) -> Size:
-    probe = probe_image(source)
-    return probe.width, probe.height
-
-
-def _is_deep(raster: Raster) -> bool:
-    return isinstance(raster, np.ndarray) or raster.mode.startswith(("I", "F"))
+def require_visible(image: OpenImage) -> None:
+    """Refuse a deep image that would be almost flat without a range, as a 12-bit camera's is."""
+    if image.is_deep:
+        raster = image.decode()
+        low, high = _robust_range(raster)
+        if 0 < high - low < _white(_rows(raster, 0, 1)) / 15:
+            raise ImageError(
+                f"has values from {low:g} to {high:g}, which would show as a few grey levels to "
+                "a model trained on 8 bits. Save it with 8 bits a channel, or train on such images"
+            )
 
 
 def _robust_range(raster: Raster) -> tuple[float, float]:
-    values = np.asarray(raster)
-    step = max(1, int((values.size / 250_000) ** 0.5))
-    values = values[::step, ::step]
+    width, height = size_of(raster)
+    step = max(1, int((width * height / 250_000) ** 0.5))
+    if isinstance(raster, np.ndarray):
+        values = raster[::step, ::step]
+    else:
+        size = -(-width // step), -(-height // step)
+        values = np.asarray(raster.resize(size, Image.Resampling.NEAREST))
     # Maps mark "no data" as NaN, or as the least or the greatest number that there is.
     values = values[np.abs(values.astype(np.float64)) < 1e30]
     if not values.size:
@@ -179,18 +187,25 @@ def _as_8_bit(raster: Raster, value_range: ValueRange, block: int = 1) -> Image.
     rows = max(1, _BAND_PIXELS // width // block) * block
     whole = None
     for top in range(0, height, rows):
-        if isinstance(raster, np.ndarray):
-            band = _convert(raster[top : top + rows], value_range)
-        else:
-            band = _convert(raster.crop((0, top, width, min(top + rows, height))), value_range)
+        band = _convert(_rows(raster, top, rows), value_range)
         whole = whole or Image.new(band.mode, (-(-width // block), -(-height // block)))
         whole.paste(band.reduce(block), (0, top // block))
     assert whole is not None
     return whole
 
 
+def _rows(raster: Raster, top: int, count: int) -> Raster:
+    if isinstance(raster, np.ndarray):
+        return raster[top : top + count]
+    return raster.crop((0, top, raster.width, min(top + count, raster.height)))
+
+
+def _white(band: Raster) -> int:
+    return 1 if np.asarray(band).dtype.kind == "f" else 65535
+
+
 def _convert(band: Raster, value_range: ValueRange) -> Image.Image:
-    if isinstance(band, np.ndarray) or _is_deep(band):
+    if isinstance(band, np.ndarray) or is_deep(band):
         return _scale_values(np.asarray(band), value_range)
     if not band.has_transparency_data:
         return band.convert("RGB")
@@ -202,7 +217,7 @@ def _convert(band: Raster, value_range: ValueRange) -> Image.Image:
 
 def _scale_values(values: np.ndarray, value_range: ValueRange) -> Image.Image:
     """Pillow would clip deep values, to almost all white or black."""
-    black, white = value_range or (0, 1 if values.dtype.kind == "f" else 65535)
+    black, white = value_range or (0, _white(values))
     if not value_range and ((values < black) | (values > white)).any():
         raise ImageError(
             f"has values outside 0 to {white}, and the model has no range for them. "

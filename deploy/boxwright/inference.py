@@ -11,9 +11,9 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from boxwright.decoding import ImageError, ImageSource, open_image
+from boxwright.decoding import ImageError, ImageSource, OpenImage, open_image
 from boxwright.detections import Detections
-from boxwright.images import Pixels, Resized, shown_size
+from boxwright.images import Pixels, Resized, require_visible, shown_size
 from boxwright.merging import merge_tiles
 from boxwright.metadata import ModelInfo, Task
 from boxwright.parallel import batched, core_count, map_in_threads
@@ -112,6 +112,8 @@ class Runner:
     mode: TileMode = "auto"
     batch_size: int = BATCH_SIZE
     threads: int = field(default_factory=core_count)
+    # Whether an image that the model could not make out is an error. In scoring it is a miss.
+    strict: bool = False
 
     def __post_init__(self) -> None:
         check_tile_mode(self.model.info, self.mode)
@@ -122,7 +124,7 @@ class Runner:
             return source
         try:
             with open_image(source) as image:
-                layout = plan_layout(self.model.info, *shown_size(image), self.mode)
+                layout = self._plan(image)
                 resized = Resized(image, layout.resized, self.model.info.value_range)
                 tiles = layout.tiles
                 if len(tiles) == 1:
@@ -164,13 +166,19 @@ class Runner:
             return map(work, items)
         return map_in_threads(work, items, self.threads, ahead, pool)
 
+    def _plan(self, image: OpenImage) -> Layout:
+        info = self.model.info
+        if self.strict and info.image_size and not info.value_range:  # older files do not tell
+            require_visible(image)
+        return plan_layout(info, *shown_size(image), self.mode)
+
     def _cut_ahead(self, source: Source) -> "_Cut | Source":
         """The image's tiles, or the source itself if they would take too much memory."""
         if isinstance(source, ImageError):
             return source
         try:
             with open_image(source) as image:
-                layout = plan_layout(self.model.info, *shown_size(image), self.mode)
+                layout = self._plan(image)
                 if sum(math.prod(tile.padded) for tile in layout.tiles) > _BATCH_PIXELS:
                     return source
                 resized = Resized(image, layout.resized, self.model.info.value_range)
@@ -237,7 +245,9 @@ def _place(found: Detections, tile: Tile) -> Detections:
 
 def _cutoff(scores: np.ndarray, limit: int) -> float:
     """The score of the last rows, if the model may have had to leave others out."""
-    if not 0 < limit <= len(scores):
+    # A file may run out of candidates before it fills its rows: it has 5 a row, and an object takes
+    # about 10. A list that was not cut ends in faint rows, which no threshold lets through.
+    if not limit or len(scores) < min(limit, max(limit / 3, 5)):
         return 0.0
     # Box voting comes after the limit, and may sink a few rows below what the limit cut off.
     return float(scores[-1 - len(scores) // 10])

@@ -15,14 +15,14 @@ from boxwright.detections import Detections
 from boxwright.tiling import Layout
 
 # Two tiles never quite agree on a centre. Within this share of a box's size, both keep the box.
-_CENTRE_SLACK = 0.1
-_SAME_OBJECT_IOU = 0.5
+_CENTRE_SLACK = 0.25
+_SAME_OBJECT_IOU = 0.6  # as for the default NMS
 # A box that ends this near a tile's edge, as a share of its size, may go on past it.
 _CUT_MARGIN = 0.05
 # The overview sees objects at a scale that the model may not know, so it only gives those that
 # are longer than a tile, and only overrules a piece if it scores this share of the piece's score.
 _OVERVIEW_TRUST = 0.5
-_PIECE_INSIDE = 0.5
+_MOSTLY = 0.6  # of a box's area, for another box to hold it
 
 Floats = NDArray[np.floating]
 
@@ -122,12 +122,13 @@ def _add_large(
     is_long = is_piece | (_sizes(found.boxes) * 2 > tile).any(axis=1)
     pieces, rest = found[is_long], found[~is_long]
     same_class = large.class_ids[:, None] == pieces.class_ids
-    same = same_class & (_iou(large.boxes, pieces.boxes) > _SAME_OBJECT_IOU)
-    inside = _intersections(large.boxes, pieces.boxes) > _PIECE_INSIDE * _areas(pieces.boxes)
+    shared = _intersections(large.boxes, pieces.boxes) * same_class
+    covers = shared > _MOSTLY * _areas(large.boxes)[:, None]
+    inside = shared > _MOSTLY * _areas(pieces.boxes)
     # Tiles see more detail, so where they found the whole object, theirs is the better box.
-    is_new = ~(same & (pieces.scores >= large.scores[:, None] * _OVERVIEW_TRUST)).any(axis=1)
+    is_new = ~(covers & (pieces.scores >= large.scores[:, None] * _OVERVIEW_TRUST)).any(axis=1)
     trusted = is_new[:, None] & (large.scores[:, None] >= pieces.scores * _OVERVIEW_TRUST)
-    replaced = (trusted & (same | (same_class & inside & is_piece[is_long]))).any(axis=0)
+    replaced = (trusted & inside & (covers | is_piece[is_long])).any(axis=0)
     return Detections.concatenate([rest, pieces[~replaced], large[is_new]])
 
 

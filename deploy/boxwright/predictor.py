@@ -93,7 +93,7 @@ class Predictor:
         self, images: Images, score: Scores, tile: TileMode, every: int, lazy: bool
     ) -> Iterator[Result]:
         check_every(every)
-        interpreter, runner = Interpreter(self.info, score), Runner(self, tile)
+        interpreter, runner = Interpreter(self.info, score), Runner(self, tile, strict=True)
         is_stack = isinstance(images, np.ndarray) and images.ndim == 4
         single = isinstance(images, ImageSource) and not is_stack
         given = cast(Iterable[ImageSource], [images] if single else images)

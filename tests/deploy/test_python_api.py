@@ -59,11 +59,14 @@ def test_an_image_that_fills_the_cap_is_marked(tmp_path):
     assert not model.predict(crowd, score=0.9)[0].capped
 
 
-@pytest.mark.parametrize(("faint", "capped"), [(5, True), (60, False)])
-def test_a_few_rows_that_the_vote_sank_do_not_hide_the_cap(faint, capped):
+@pytest.mark.parametrize(
+    ("rows", "faint", "capped"),
+    [(100, 5, True), (100, 60, False), (70, 0, True), (70, 30, False), (20, 0, False)],
+)
+def test_neither_box_voting_nor_a_lack_of_candidates_hides_the_cap(rows, faint, capped):
     info = ModelInfo("detect", "ssd", ("a",), (1,), 32, 32, (0.5,), max_detections=100)
-    scores = np.float32([0.8] * (100 - faint) + [0.3] * faint)
-    outputs = np.zeros((1, 100, 4)), scores[None], np.zeros((1, 100), int), [100]
+    scores = np.float32([0.8] * (rows - faint) + [0.3] * faint + [0] * (100 - rows))
+    outputs = np.zeros((1, 100, 4)), scores[None], np.zeros((1, 100), int), [rows]
     sized = Runner(SimpleNamespace(info=info, run=lambda pixels: outputs)).one(SCENE)
     assert Interpreter(info).interpret(None, sized).capped == capped
 
@@ -185,6 +188,14 @@ def test_the_models_range_makes_a_deep_image_visible(tmp_path):
     assert json.loads(model.info.to_json())["format_version"] == 2
     deep = np.asarray(SCENE).astype(np.uint16) * 2 + 1000
     assert [result.detections for result in model.predict([deep, SCENE])] == [(RED,)] * 2
+
+
+def test_a_model_trained_on_8_bits_says_why_it_cannot_see_a_12_bit_image(tmp_path):
+    model = load(write_detector(tmp_path / "m.onnx", image_size=(128, 96)))
+    values = np.asarray(SCENE).astype(np.uint16)
+    assert model.predict(values * 257)[0].detections == (RED,)
+    with pytest.raises(ImageError, match="from 0 to 4080, which would show as a few grey levels"):
+        model.predict(values * 16)
 
 
 def with_metadata(source, target, change):

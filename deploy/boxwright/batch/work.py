@@ -61,7 +61,7 @@ class Work:
             for item in items
             for source in sources_of(self._path(item), self.every, item.first_frame)
         )
-        runner = Runner(predictor, self.tile, threads=threads or core_count())
+        runner = Runner(predictor, self.tile, threads=threads or core_count(), strict=True)
         outcomes = zip(parts, runner.many(source for _, source in to_run), strict=True)
         if self.drawings:
             records = map_in_threads(
