@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 from PIL import Image
 
+from boxwright.drawing import free_place
 from boxwright.images import load_image
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
 from boxwright_pipelines.evaluation.label_mistakes import LabelMistake
@@ -65,7 +66,7 @@ def worst_images(examples: Sequence[Example], dataset: Dataset) -> list[Figure]:
         figures.append(
             replace(
                 figure,
-                marks=place_captions(figure.marks, figure.width, figure.height),
+                marks=_captioned(figure.marks, figure.width, figure.height),
                 title="" if marks[0].box else marks[0].text,
                 tally=example.tally if marks[0].box else {},
                 filters=tuple(sorted(filters)),
@@ -96,25 +97,18 @@ def close_ups(mistakes: Sequence[LabelMistake], dataset: Dataset) -> list[Figure
     return figures
 
 
-def place_captions(marks: Sequence[Mark], width: int, height: int) -> list[Mark]:
+def _captioned(marks: Sequence[Mark], width: int, height: int) -> list[Mark]:
     """Caption the first errors, each at a corner of its box where it covers no other caption."""
     placed: list[Mark] = []
     taken: list[Box] = []
     for mark in marks:
         caption = mark.text[:CAPTION_LETTERS] + "…" * (len(mark.text) > CAPTION_LETTERS)
         cells = sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in caption)
-        length = min(cells * LETTER_WIDTH, width)
         if mark.box and mark.filters and len(taken) < MAX_CAPTIONS:
-            x1, y1, x2, y2 = mark.box
-            tops = (y1 - CAPTION_HEIGHT, y1, y2, y2 - CAPTION_HEIGHT)
-            for left, top in product((x1, x2 - length), tops):
-                x = round(max(min(left, width - length), 0))
-                y = round(max(min(top, height - CAPTION_HEIGHT), 0))
-                room = (x, y, x + length, y + CAPTION_HEIGHT)
-                if not any(_overlap(room, other) for other in taken):
-                    taken.append(room)
-                    mark = replace(mark, caption=caption, caption_box=room)
-                    break
+            size = min(cells * LETTER_WIDTH, width), CAPTION_HEIGHT
+            if room := free_place(mark.box, size, (width, height), np.reshape(taken, (-1, 4))):
+                taken.append(room)
+                mark = replace(mark, caption=caption, caption_box=room)
         placed.append(mark)
     return placed
 
