@@ -1,8 +1,13 @@
 """`boxwright releases` and `boxwright rollback`."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from boxwright_pipelines.project.paths import Project
 
 
 def releases(
@@ -23,7 +28,8 @@ def releases(
     if fetch is None:
         print(manual.listing(project))
     elif fetch == "current" or fetch.isdecimal():
-        print(manual.fetch(project, None if fetch == "current" else int(fetch)))
+        with _keeping_report_true(project):
+            print(manual.fetch(project, None if fetch == "current" else int(fetch)))
     else:
         raise BoxwrightError(f"--fetch takes a release's number or `current`, not {fetch!r}.")
 
@@ -38,4 +44,18 @@ def rollback(
     from boxwright_pipelines.project.paths import Project
     from boxwright_pipelines.releases import manual
 
-    manual.roll_back(Project.find(), number)
+    project = Project.find()
+    with _keeping_report_true(project):
+        manual.roll_back(project, number)
+
+
+@contextmanager
+def _keeping_report_true(project: "Project") -> Iterator[None]:
+    from boxwright_pipelines.releases.store import Store
+
+    before = Store(project).current_hash()
+    yield
+    if Store(project).current_hash() != before:
+        from boxwright_pipelines.flows.steps import refresh_report
+
+        refresh_report(project)

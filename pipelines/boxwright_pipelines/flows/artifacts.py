@@ -9,13 +9,13 @@ from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.promotion import Outcome
 
 
-def show_figures(project: Project) -> None:
+def show_metrics(project: Project) -> None:
     splits = json.loads(project.metrics.read_bytes())
     rows = [
-        {"figure": name, **{split: splits[split].get(name) for split in ("val", "test")}}
+        {"metric": name, **{split: splits[split].get(name) for split in ("val", "test")}}
         for name in splits["test"]
     ]
-    create_table_artifact(rows, key="figures", description="The figures of the model built")
+    create_table_artifact(rows, key="figures", description="The metrics of the model built")
 
 
 def show_decision(outcome: Outcome) -> None:

@@ -36,7 +36,7 @@ def cancel_missed_runs(deployment: UUID) -> int:
 
 
 @contextmanager
-def marking(project: Project, run: UUID) -> Iterator[None]:
+def recording_run(project: Project, run: UUID) -> Iterator[None]:
     """Note which run is at work. One that a power cut ended would show as running for ever."""
     mark = project.state / "running"
     if mark.exists():

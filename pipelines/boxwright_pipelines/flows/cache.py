@@ -43,7 +43,7 @@ class CacheLedger:
         if not noted - in_use:
             return 0
         committed = self._committed()
-        doomed = self._with_contents(noted) - self._with_contents(in_use | committed)
+        doomed = self.with_contents(noted) - self.with_contents(in_use | committed)
         for entry in Path(self._repo.stage_cache.cache_dir).glob("*/*/*"):
             if _hashes(entry.read_bytes()) & doomed:
                 entry.unlink()
@@ -70,7 +70,7 @@ class CacheLedger:
         every_commit = ("--all", "--reflog", "--full-history", "--root", "-m", "--format=")
         return _hashes(self._git("log", *every_commit, *_AS_TEXT))
 
-    def _with_contents(self, names: set[str]) -> set[str]:
+    def with_contents(self, names: set[str]) -> set[str]:
         listings = [self._path(name) for name in names if name.endswith(".dir")]
         return names | {
             entry["md5"]

@@ -1,4 +1,4 @@
-"""Taking turns with DVC commands that a user runs by hand.
+"""Mutual exclusion with DVC commands that a user runs by hand.
 
 DVC lets go of the project's lock while a stage's command runs, and records instead, in a file
 named rwlock, which process is using which paths. So at any moment a `dvc repro` holds one or the
@@ -18,41 +18,43 @@ from dvc.repo import Repo, lock_repo
 from dvc.rwlock import RWLOCK_FILE, rwlock
 
 
-class Turns:
-    def __init__(self, repo: Repo, tell: Callable[[str], None]) -> None:
-        self._repo, self._tell = repo, tell
+class RepoLock:
+    def __init__(self, repo: Repo, log: Callable[[str], None]) -> None:
+        self._repo, self._log = repo, log
         self._record = Path(repo.tmp_dir) / RWLOCK_FILE
-        self._pinned = False
+        self._reading = False
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def exclusive(self) -> Iterator[None]:
         """Wait until no other DVC command is at work, and keep them all out during the block."""
         for attempt in itertools.count():
             with lock_repo(self._repo):
                 if not any(map(_is_dvc, self._recorded_processes())):
-                    if not self._pinned:
+                    if not self._reading:
                         # DVC would refuse a record that a power cut truncated, or whose process
                         # numbers have gone to other programs since.
                         self._record.unlink(missing_ok=True)
                     yield
                     return
             if attempt == 0:
-                self._tell("Waiting for a DVC command in this project to end.")
+                self._log("Waiting for a DVC command in this project to end.")
             time.sleep(1)
 
     @contextmanager
-    def pinning(self, path: Path) -> Iterator[None]:
+    def read_lock(self, path: Path) -> Iterator[None]:
         """Mark `path` as being read, so that DVC refuses to run the stage that writes it."""
         repo, command = self._repo, " ".join(sys.argv)
         hardlink = repo.config["core"].get("hardlink_lock", False)
-        with ExitStack() as pin:
-            with self.alone():
-                pin.enter_context(rwlock(repo.tmp_dir, repo.fs, command, [str(path)], [], hardlink))
-            self._pinned = True
+        with ExitStack() as stack:
+            with self.exclusive():
+                stack.enter_context(
+                    rwlock(repo.tmp_dir, repo.fs, command, [str(path)], [], hardlink)
+                )
+            self._reading = True
             try:
                 yield
             finally:
-                self._pinned = False
+                self._reading = False
 
     def _recorded_processes(self) -> set[int]:
         try:

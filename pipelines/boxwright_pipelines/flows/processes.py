@@ -23,7 +23,7 @@ os.killpg(0, signal.SIGKILL)
 
 
 @contextmanager
-def tethered(
+def process_group(
     command: Sequence[str],
     cwd: Path,
     env: Mapping[str, str],

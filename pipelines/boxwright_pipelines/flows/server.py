@@ -14,14 +14,13 @@ from pathlib import Path
 
 import httpx
 from filelock import FileLock, Timeout
-from prefect import get_client
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
 from boxwright_pipelines.datasets.sources.credentials import public_source
-from boxwright_pipelines.flows.processes import tethered
+from boxwright_pipelines.flows.processes import process_group
 from boxwright_pipelines.project.paths import Project
 
 LOOPBACK = "127.0.0.1"  # the server has no authentication
@@ -34,6 +33,11 @@ with lasting_imports():
     import prefect.server.api.server, uvicorn
 uvicorn.main()
 """
+
+
+def has_lasting_server(project: Project) -> bool:
+    """Whether a run would report to a server that somebody may be watching."""
+    return bool(get_current_settings().api.url) or _address_file(project).exists()
 
 
 @contextmanager
@@ -103,7 +107,7 @@ def _own_server(project: Project, port: int, with_ui: bool) -> Iterator[Callable
     log = project.state / "server.log"
     with (
         log.open("wb") as output,
-        tethered(command, project.state, environment, output) as process,
+        process_group(command, project.state, environment, output) as process,
         _pointing_at(_address(port)),
     ):
         yield lambda: _wait_until_up(process, _address(port), log)
@@ -156,6 +160,8 @@ def _wait_until_up(process: "subprocess.Popen[str]", address: str, log: Path) ->
 
 
 def _check_users_server() -> None:
+    from prefect import get_client  # slow, and a run with nothing to do needs none
+
     with get_client(sync_client=True) as client:
         if client.api_healthcheck() is not None:
             raise BoxwrightError(

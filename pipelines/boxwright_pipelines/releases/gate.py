@@ -1,35 +1,96 @@
-"""The release gate: may a new model replace the live one?"""
+"""The release gate: may a new model replace the live one?
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+benchmarks/gate.py measures how often `compare` passes a worse, an equal and a better model.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from boxwright.inference import Model, Prediction
+from boxwright.inference import Model, Prediction, Probabilities
+from boxwright.metadata import Task
+from boxwright_pipelines.config.detect import Target
 from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
-from boxwright_pipelines.evaluation.comparison import difference_interval
+from boxwright_pipelines.evaluation.comparison import Difference, chance_level, paired_difference
 from boxwright_pipelines.evaluation.metrics import TITLES, Metrics
-from boxwright_pipelines.evaluation.scoring import predict_samples, score
-from boxwright_pipelines.releases.records import Comparison, Verdict
+from boxwright_pipelines.evaluation.scoring import SCORERS, predict_samples, score
+from boxwright_pipelines.releases import per_class
+from boxwright_pipelines.releases.census import class_changes, data_losses, take_census
+from boxwright_pipelines.releases.records import Census, Comparison, Verdict
 
-# A class that the live model hardly knows cannot collapse: half of next to nothing is noise.
-LEAST_SCORE_TO_COLLAPSE = 0.05
-OVERRIDE = "`boxwright run --force` releases it without a comparison."
+Z_NON_INFERIOR = 1.7  # one-sided 4.5%, which leaves room under 5% for the test's approximations
+FULL_TEST_SET = 100  # images; on fewer, no equal model could rule out release.max_drop
+NEGLIGIBLE = 0.2  # of release.max_drop: a loss that passes even if it is certain, as INT8's does
+Z_OVER_CHANCE = 2.33  # one-sided 1%
+MIN_SKILL = 0.05  # of the way from chance to a perfect score
+OVERRIDE = "If that is meant, release it with: boxwright run --force"
 
 
 @dataclass(frozen=True)
 class Contender:
     model: Model
     trained_on: frozenset[str]  # the digests of its training images, and of its ancestors'
+    weights: str  # a hash
+    targets: dict[str, Target] = field(default_factory=dict)  # of the classes that have any
+    census: Census | None = None  # of the data that it was made from
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A model's predictions on labelled images, in terms of `classes`."""
+
+    task: Task
+    classes: Sequence[str]
+    samples: Sequence[Sample]
+    predictions: Sequence[Prediction]
+    thresholds: Sequence[float | None]
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        return score(self.task, self.classes, self.samples, self.predictions)
+
+    @cached_property
+    def counts(self) -> dict[str, per_class.Counts]:
+        outcomes = SCORERS[self.task].outcomes(
+            self.classes, self.samples, self.predictions, self.thresholds
+        )
+        return per_class.count_outcomes(self.classes, outcomes)
+
+    def among(self, classes: Collection[str]) -> "Scored":
+        """As if no other class existed, among the labels or among the model's choices."""
+        kept = np.array([name in classes for name in self.classes])
+        samples, predictions = [], []
+        for sample, prediction in zip(self.samples, self.predictions, strict=True):
+            objects = sample.objects[kept[sample.objects.class_ids]]
+            if len(objects) or not len(sample.objects):
+                samples.append(replace(sample, objects=objects))
+                predictions.append(
+                    Probabilities(np.where(kept, prediction.values[: len(kept)], -1))
+                    if isinstance(prediction, Probabilities)
+                    else prediction[kept[prediction.class_ids]]
+                )
+        return replace(self, samples=samples, predictions=predictions)
 
 
 def judge(
-    dataset: Dataset, new: Contender, live: Contender | None, rules: ReleaseParams
+    dataset: Dataset,
+    new: Contender,
+    live: Contender | None,
+    rules: ReleaseParams,
+    force: bool = False,
 ) -> Verdict:
-    """Score both models with today's labels on the images that neither was trained on."""
-    if live is None and not (rules.min_score or rules.min_class_score):
-        return Verdict(passed=True, reason="There is no model to beat and no floor to meet.")
+    """Score the models with today's labels on the images that neither was trained on.
+
+    With `force`, only the user's own floors and targets apply.
+    """
+    forced = Verdict(passed=True, reason="With --force, it was compared with nothing.")
+    if force and not (rules.min_score or rules.min_class_score or new.targets):
+        return forced
+    live = None if force else live
     if live and (task := live.model.info.task) != dataset.task:
         reason = f"The task has changed from {task} to {dataset.task}. {OVERRIDE}"
         return Verdict(passed=False, reason=reason)
@@ -37,22 +98,148 @@ def judge(
     seen = new.trained_on | live.trained_on if live else new.trained_on
     samples, notes = _clean_samples(dataset, seen, rules.min_images)
     if len(samples) < rules.min_images:
-        return _too_few(len(samples), "were never trained on", rules, notes)
+        reason = (
+            f"There are too few clean images to judge it: {len(samples)} held-out images were "
+            f"never trained on, and release.min_images is {rules.min_images}. "
+            "Add new images to the test split."
+        )
+        return Verdict(passed=False, reason=reason, notes=tuple(notes), images=len(samples))
 
-    predictions = predict_samples(new.model, dataset, samples)
-    metrics = score(dataset.task, dataset.classes, samples, predictions)
-    if live is None:
-        faults = list(_missed_floors(metrics, rules))
-        success = f"Its {TITLES[metrics.primary_name]} is {metrics.primary:.3f}."
-        reason = " ".join(faults) or f"{success} It meets the floors, and has no model to beat."
-        return Verdict(passed=not faults, reason=reason, notes=tuple(notes), images=len(samples))
+    scored = _predict(new.model, dataset, samples)
+    if live:
+        verdict = _against_live(dataset, scored, new, live, rules)
+    else:
+        verdict = forced if force else beats_chance(scored)
+    faults = [
+        *_missed_floors(scored.metrics, rules),
+        *per_class.missed_targets(scored.counts, new.targets),
+    ]
+    return Verdict(
+        passed=verdict.passed and not faults,
+        reason=" ".join([*faults, verdict.reason]),
+        notes=(*notes, *verdict.notes),
+        images=verdict.images or len(samples),
+        comparison=verdict.comparison,
+    )
 
-    notes += _class_changes(dataset.classes, live.model.info.classes, metrics)
-    verdict = _compare(dataset, samples, predictions, live.model, rules, notes)
-    if faults := list(_missed_floors(metrics, rules)):
-        reason = " ".join(faults if verdict.passed else [*faults, verdict.reason])
-        return verdict.model_copy(update={"passed": False, "reason": reason})
-    return verdict
+
+def beats_chance(new: Scored) -> Verdict:
+    """The test of a first model."""
+    chance, spread = chance_level(new.task, new.classes, new.samples, new.predictions)
+    passed = new.metrics.primary - chance > max(Z_OVER_CHANCE * spread, MIN_SKILL * (1 - chance))
+    reason = (
+        f"It {'clearly beats' if passed else 'does not clearly beat'} a model that knows nothing: "
+        f"{TITLES[new.metrics.primary_name]} {new.metrics.primary:.3f} against {chance:.3f} on "
+        f"{len(new.samples):,} images."
+    )
+    remedy = "Check the labels and train for longer, or release it with: boxwright run --force"
+    return Verdict(passed=passed, reason=reason, notes=() if passed else (remedy,))
+
+
+def compare(
+    new: Scored,
+    live: Scored,
+    rules: ReleaseParams,
+    retuned: Collection[str] = (),
+    same_weights: bool = False,
+) -> Verdict:
+    """Two models on the same samples. `retuned` classes were meant to move their thresholds."""
+    difference = paired_difference(
+        new.task, new.classes, new.samples, new.predictions, live.predictions
+    )
+    title, (low, high) = TITLES[new.metrics.primary_name], difference.interval
+    evidence = (
+        f"{title} {new.metrics.primary:.3f} against {live.metrics.primary:.3f} on "
+        f"{difference.images:,} images"
+    )
+    interval = f"(difference {difference.value:+.3f}, 95% interval {low:+.3f} to {high:+.3f})"
+    passed = False
+    if _is_worse(difference, rules):
+        overall = f"Overall it is worse than the live model: {evidence} {interval}."
+    elif is_non_inferior(difference, rules) or same_weights:  # these share their blind spots
+        standing = "better than" if low > 0 else "level with"
+        passed, overall = True, f"Overall it is {standing} the live model: {evidence} {interval}."
+    else:
+        overall = (
+            f"The images cannot rule out a loss of {_margin(difference, rules):.2f}: {evidence}. "
+            f"About {_more_images(difference, rules):,} more test images would settle it."
+        )
+
+    steady = {name: live.counts[name] for name in live.metrics.by_class if name not in retuned}
+    faults = [
+        *per_class.collapses(
+            new.metrics, live.metrics, new.counts, live.counts, rules.max_class_drop
+        ),
+        *per_class.served_drops(new.counts, steady, rules.max_served_drop),
+    ]
+    return Verdict(
+        passed=passed and not faults,
+        reason=" ".join([*faults, overall]),
+        images=difference.images,
+        comparison=Comparison(
+            metric=title, new=new.metrics.primary, live=live.metrics.primary, interval=(low, high)
+        ),
+    )
+
+
+def _margin(difference: Difference, rules: ReleaseParams) -> float:
+    """The loss that has to be ruled out. On few images it widens as their noise does."""
+    return rules.max_drop * min(max(math.sqrt(FULL_TEST_SET / difference.images), 1), 2)
+
+
+def is_non_inferior(difference: Difference, rules: ReleaseParams) -> bool:
+    return difference.z_above(_margin(difference, rules)) > Z_NON_INFERIOR
+
+
+def _is_worse(difference: Difference, rules: ReleaseParams) -> bool:
+    return difference.interval[1] < 0 and difference.value < -NEGLIGIBLE * rules.max_drop
+
+
+def _more_images(difference: Difference, rules: ReleaseParams) -> int:
+    """How many more images like these would give an answer, one way or the other."""
+    then = difference
+    while not (_is_worse(then, rules) or is_non_inferior(then, rules)):
+        then = difference.projected(math.ceil(then.images * 1.05))
+    return then.images - difference.images
+
+
+def _against_live(
+    dataset: Dataset, scored: Scored, new: Contender, live: Contender, rules: ReleaseParams
+) -> Verdict:
+    known = live.model.info.classes
+    changes = list(class_changes(known, dataset.classes))
+    rival = _predict(live.model, dataset, scored.samples)
+    if changes:  # it waits anyway, but the person who decides needs a fair comparison
+        scored, rival = scored.among(known), rival.among(known)
+    if live.census:
+        changes += data_losses(live.census, take_census(dataset), rules.max_data_loss)
+
+    retuned = [name for name in dataset.classes if new.targets.get(name) != live.targets.get(name)]
+    if scored.metrics.by_class:
+        verdict = compare(scored, rival, rules, retuned, new.weights == live.weights)
+    else:
+        verdict = Verdict(passed=False, reason="No clean image shows a class that both know.")
+    untested = [name for name in dataset.classes if name not in scored.metrics.by_class]
+    notes = [
+        f"{remark}: {', '.join(names)}."
+        for remark, names in (
+            ("Not compared, as they are new or no clean image shows them", untested),
+            ("Recall and precision not compared, as their `detect` settings changed", retuned),
+        )
+        if names
+    ]
+    if changes:
+        reason = " ".join([*changes, OVERRIDE])
+        update = {"passed": False, "reason": reason, "notes": (verdict.reason, *notes)}
+        return verdict.model_copy(update=update)
+    return verdict.model_copy(update={"notes": tuple(notes)})
+
+
+def _predict(model: Model, dataset: Dataset, samples: Sequence[Sample]) -> Scored:
+    by_name = dict(zip(model.info.classes, model.info.thresholds, strict=False))
+    thresholds = [by_name.get(name) for name in dataset.classes]
+    predictions = predict_samples(model, dataset, samples)
+    return Scored(dataset.task, dataset.classes, samples, predictions, thresholds)
 
 
 def _clean_samples(
@@ -60,83 +247,13 @@ def _clean_samples(
 ) -> tuple[list[Sample], list[str]]:
     """The test images not in `seen`, or if those are too few, all such held-out images."""
     pool, notes = dataset.split("test"), []
-    if sum(sample.digest not in seen for sample in pool) < wanted and not dataset.val_is_test:
+    if sum(seen.isdisjoint(sample.digests) for sample in pool) < wanted and not dataset.val_is_test:
         pool = pool + dataset.split("val")
         notes.append("The test split alone was too small, so the validation split was used too.")
-    clean = [sample for sample in pool if sample.digest not in seen]
+    clean = [sample for sample in pool if seen.isdisjoint(sample.digests)]
     if left_out := len(pool) - len(clean):
         notes.append(f"Held-out images left out because a model was trained on them: {left_out}.")
     return clean, notes
-
-
-def _too_few(count: int, which: str, rules: ReleaseParams, notes: list[str]) -> Verdict:
-    reason = (
-        f"There are too few clean images to judge it: {count} held-out images {which}, and "
-        f"release.min_images is {rules.min_images}. Add new images to the test split."
-    )
-    return Verdict(passed=False, reason=reason, notes=tuple(notes), images=count)
-
-
-def _compare(
-    dataset: Dataset,
-    samples: Sequence[Sample],
-    predictions: Sequence[Prediction],
-    live_model: Model,
-    rules: ReleaseParams,
-    notes: list[str],
-) -> Verdict:
-    """Compare on the classes that both know, or a new class would hide a loss on the old ones."""
-    task, classes = dataset.task, dataset.classes
-    known = np.array([name in live_model.info.classes for name in classes])
-    narrowed = [_with_only(sample, known) for sample in samples]
-    new_predictions = [
-        prediction for prediction, sample in zip(predictions, narrowed, strict=True) if sample
-    ]
-    shared = [sample for sample in narrowed if sample]
-    new = score(task, classes, shared, new_predictions)
-    if not new.by_class:
-        reason = f"No clean image shows a class that the live model knows. {OVERRIDE}"
-        return Verdict(passed=False, reason=reason, notes=tuple(notes))
-    if len(shared) < rules.min_images:
-        return _too_few(len(shared), "are fair to both models", rules, notes)
-
-    live_predictions = predict_samples(live_model, dataset, shared)
-    live = score(task, classes, shared, live_predictions)
-    low, high = difference_interval(task, classes, shared, new_predictions, live_predictions)
-    figure = TITLES[new.primary_name]
-    evidence = (
-        f"{figure} {new.primary:.3f} against {live.primary:.3f} on {len(shared):,} images "
-        f"(difference {new.primary - live.primary:+.3f}, 95% interval {low:+.3f} to {high:+.3f})"
-    )
-    good_enough = new.primary >= live.primary
-    standing = "at least as good as" if good_enough else "worse than"
-    collapses = list(_collapses(new, live, rules))
-    if untested := [n for n in np.array(classes)[known].tolist() if n not in new.by_class]:
-        notes = [*notes, f"Not compared, as no clean image shows them: {', '.join(untested)}."]
-    return Verdict(
-        passed=good_enough and not collapses,
-        reason=" ".join([*collapses, f"Overall it is {standing} the live model: {evidence}."]),
-        notes=tuple(notes),
-        images=len(shared),
-        comparison=Comparison(
-            figure=figure, new=new.primary, live=live.primary, interval=(low, high)
-        ),
-    )
-
-
-def _with_only(sample: Sample, known: np.ndarray) -> Sample | None:
-    """The sample without its labels of other classes; None if those are all that it shows."""
-    keep = known[sample.objects.class_ids]
-    if len(keep) and not keep.any():
-        return None
-    return replace(sample, objects=sample.objects[keep])
-
-
-def _collapses(new: Metrics, live: Metrics, rules: ReleaseParams) -> Iterator[str]:
-    for name, metrics in live.by_class.items():
-        before, after = metrics.primary, new.by_class[name].primary
-        if before >= LEAST_SCORE_TO_COLLAPSE and after < before * (1 - rules.max_class_drop):
-            yield f"The class {name} collapsed, from {before:.3f} to {after:.3f}."
 
 
 def _missed_floors(metrics: Metrics, rules: ReleaseParams) -> Iterator[str]:
@@ -152,17 +269,3 @@ def _missed_floors(metrics: Metrics, rules: ReleaseParams) -> Iterator[str]:
     ]
     if weak:
         yield f"Under release.min_class_score ({rules.min_class_score:g}): {', '.join(weak)}."
-
-
-def _class_changes(classes: Sequence[str], before: Sequence[str], new: Metrics) -> list[str]:
-    added = [
-        f"{name} ({new.by_class[name].primary:.3f})" if name in new.by_class else name
-        for name in classes
-        if name not in before
-    ]
-    removed = [name for name in before if name not in classes]
-    return [
-        f"Classes {change}, and left out of the comparison: {', '.join(names)}."
-        for change, names in (("added", added), ("removed", removed))
-        if names
-    ]

@@ -8,10 +8,22 @@ import boxwright
 from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.datasets.dataset import Dataset
 from boxwright_pipelines.project.paths import Project
-from boxwright_pipelines.releases.candidate import candidate_files, describe_candidate
+from boxwright_pipelines.releases.candidate import (
+    INT8_MODEL,
+    candidate_files,
+    describe_candidate,
+    planned_targets,
+)
 from boxwright_pipelines.releases.gate import Contender, judge
-from boxwright_pipelines.releases.records import Decision, Identity, Index, Release, Verdict
-from boxwright_pipelines.releases.store import CHECKPOINT, MODEL, Store
+from boxwright_pipelines.releases.records import (
+    Decision,
+    Identity,
+    Index,
+    Provenance,
+    Release,
+    Verdict,
+)
+from boxwright_pipelines.releases.store import CHECKPOINT, Store
 from boxwright_pipelines.training.lineage import trained_on
 
 
@@ -24,14 +36,16 @@ class Outcome:
     details: tuple[str, ...]
     is_news: bool  # whether this run decided it
 
+    def __str__(self) -> str:
+        return "\n  ".join([self.headline, *self.details])
+
 
 def promote(
     project: Project, dataset: Dataset, rules: ReleaseParams, force: bool = False
 ) -> Outcome:
-    """Release the built model if it passes the gate. With `force` only the floors apply."""
+    """Release the built model if it passes the gate. `force` leaves the floors and targets."""
     store = Store(project)
-    provenance = describe_candidate(project)
-    case = _case(provenance.identity, dataset, rules)
+    provenance, case = _describe(project, dataset, rules)
     while True:
         with store.locked() as index:
             live = index.live
@@ -39,11 +53,12 @@ def promote(
             return settled
 
         # Scoring takes a while, and a rollback must not have to wait for it.
-        new = _contender(project.model, project.checkpoint)
-        verdict = judge(dataset, new, None if force or not live else _live(store, live), rules)
-        if force and live and verdict.passed:
-            reason = f"It was released with --force, without a comparison with {live.number}."
-            verdict = verdict.model_copy(update={"reason": reason})
+        new = _contender(provenance, project.export, project.checkpoint, project.plans)
+        rival = _live(store, live) if live and not force else None
+        verdict = judge(dataset, new, rival, rules, force)
+        if rules.int8 and provenance.served != INT8_MODEL:
+            note = "The INT8 file failed its check at export, so the float file stands in for it."
+            verdict = verdict.model_copy(update={"notes": (*verdict.notes, note)})
         decision = Decision(verdict=verdict, case=case, against=live.number if live else None)
 
         with store.locked() as now:
@@ -56,10 +71,22 @@ def promote(
             return _released(release, is_news=True)
 
 
-def _case(identity: Identity, dataset: Dataset, rules: ReleaseParams) -> str:
-    # The live release is no part of it: a rollback must not let in a model that was held before.
-    bar = rules.model_dump_json(exclude={"keep", "remote_folder"})
-    return hashlib.sha256(f"{identity.behaviour} {dataset.digest} {bar}".encode()).hexdigest()
+def is_settled(project: Project, dataset: Dataset, rules: ReleaseParams) -> bool:
+    """Whether `promote` would only repeat an earlier outcome."""
+    provenance, case = _describe(project, dataset, rules)
+    return _settled(Store(project).read(), provenance.identity, case, force=False) is not None
+
+
+def _describe(project: Project, dataset: Dataset, rules: ReleaseParams) -> tuple[Provenance, str]:
+    """The built model, and a hash of all that its verdict rests on.
+
+    The live release is no part of that: a rollback must not let in a model that was held before.
+    """
+    provenance = describe_candidate(project, dataset, rules.int8)
+    bar = rules.model_dump_json(exclude={"keep", "remote_folder", "notify"})
+    targets = planned_targets(project.plans, provenance.classes)
+    case = f"{provenance.identity.behaviour} {dataset.digest} {bar} {targets}"
+    return provenance, hashlib.sha256(case.encode()).hexdigest()
 
 
 def _settled(index: Index, identity: Identity, case: str, force: bool) -> Outcome | None:
@@ -101,15 +128,23 @@ def _rolled_back(index: Index, identity: Identity, live: Release) -> Release | N
     return None
 
 
-def _contender(model: Path, checkpoint: Path) -> Contender:
-    return Contender(boxwright.load(model), trained_on(checkpoint))
+def _contender(provenance: Provenance, models: Path, checkpoint: Path, plans: Path) -> Contender:
+    # INT8 is served to CPUs, and a GPU would round it differently.
+    device = "cpu" if provenance.served == INT8_MODEL else "auto"
+    return Contender(
+        boxwright.load(models / provenance.served, device),
+        trained_on(checkpoint),
+        provenance.identity.weights,
+        planned_targets(plans, provenance.classes),
+        provenance.census,
+    )
 
 
 def _live(store: Store, release: Release) -> Contender:
     if not store.is_whole(release):
         raise store.absence(release)
     folder = store.folder(release.number)
-    return _contender(folder / MODEL, folder / CHECKPOINT)
+    return _contender(release.provenance, folder, folder / CHECKPOINT, folder / "plan")
 
 
 def _released(release: Release, is_news: bool) -> Outcome:

@@ -3,14 +3,20 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from boxwright.errors import BoxwrightError, require_known_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 says `figure` for `metric`, and has no `census` and no `served`
+MODEL = "model.onnx"
+ID_DIGITS = 12
 
 # An index may come from a remote, and these names become paths.
 FileName = Annotated[str, StringConstraints(pattern=r"^(plan/)?\w[\w.-]*$")]
+
+
+class DamagedIndex(BoxwrightError):
+    """The index cannot be read, but another copy of it may be."""
 
 
 class Record(BaseModel):
@@ -24,7 +30,7 @@ def _now() -> datetime:
 class Comparison(Record):
     """The new and the live model on the same images, over the classes that both know."""
 
-    figure: str  # "mAP" or "accuracy"
+    metric: str = Field(validation_alias=AliasChoices("metric", "figure"))  # "mAP" or "accuracy"
     new: float
     live: float
     interval: tuple[float, float]  # 95%, for new minus live
@@ -52,15 +58,25 @@ class Identity(Record):
     behaviour: str  # of the exported graphs, class names and thresholds
 
 
+class Census(Record):
+    """How much data a model was made from."""
+
+    images: dict[str, int]  # by split
+    objects: dict[str, dict[str, int]]  # by split, then by class
+
+
 class Provenance(Record):
     identity: Identity
     model: str
     classes: tuple[str, ...]
-    figures: dict[str, float]  # on the test split of its own day
+    # On the test split of its own day.
+    metrics: dict[str, float] = Field(validation_alias=AliasChoices("metrics", "figures"))
     source: str  # without its credentials; empty where the dataset was pulled, not read
     data_hash: str
     code_hash: str
     boxwright_version: str
+    census: Census | None = None
+    served: FileName = MODEL  # the file that was judged, and that becomes current.onnx
 
 
 class Release(Record):
@@ -69,6 +85,15 @@ class Release(Record):
     decision: Decision
     files: dict[FileName, str]  # the SHA-256 of each file in its folder
     format_version: int = FORMAT_VERSION
+
+    @property
+    def served_hash(self) -> str:
+        return self.files[self.provenance.served]
+
+    @property
+    def model_id(self) -> str:
+        """As `model.info.id` gives it."""
+        return self.served_hash[:ID_DIGITS]
 
 
 class Switch(Record):
@@ -93,9 +118,10 @@ class Index(_Versioned):
         try:
             version = _Versioned.model_validate_json(content).format_version
             require_known_format(name, version, FORMAT_VERSION)
-            return cls.model_validate_json(content)
+            index = cls.model_validate_json(content)
         except ValidationError:
-            raise BoxwrightError(f"{name} is damaged. Restore it from a copy.") from None
+            raise DamagedIndex(f"{name} is damaged. Restore it from a copy.") from None
+        return index.model_copy(update={"format_version": FORMAT_VERSION})
 
     @property
     def live(self) -> Release | None:
@@ -127,6 +153,10 @@ class Index(_Versioned):
                 "To choose another, run: boxwright rollback N"
             )
         return self.get(earlier[-1])
+
+    def with_release(self, release: Release) -> "Index":
+        history = (*self.history, Switch(number=release.number, cause="release"))
+        return self.model_copy(update={"history": history, "releases": (*self.releases, release)})
 
     def rolled_back_to(self, release: Release) -> "Index":
         switch = Switch(number=release.number, cause="rollback")

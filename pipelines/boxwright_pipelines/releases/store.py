@@ -7,7 +7,7 @@ it, and current.onnx follows the index by a rename. Whatever a crash leaves betw
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -18,9 +18,8 @@ from boxwright.atomic import replacing, write_atomically
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.sources.listing import hash_file
 from boxwright_pipelines.project.paths import Project
-from boxwright_pipelines.releases.records import Decision, Index, Provenance, Release, Switch
+from boxwright_pipelines.releases.records import DamagedIndex, Decision, Index, Provenance, Release
 
-MODEL = "model.onnx"
 CHECKPOINT = "checkpoint.safetensors"
 RECORD = "release.json"
 HELD_REMEMBERED = 100
@@ -55,17 +54,36 @@ class Store:
         if self.index_file.exists():
             return Index.parse(self.index_file.read_bytes(), str(self.index_file))
         if self.current.exists() or any(self.root.glob("[0-9][0-9][0-9][0-9]*")):
-            raise BoxwrightError(
+            raise DamagedIndex(
                 f"{self.index_file} is missing, but there are models beside it. "
                 f"Restore it, or move {self.root} away to start again."
             )
         return Index()
 
+    def restore_index(self, copy: Index) -> None:
+        """Replace a damaged index by `copy`, and add what happened here after that was made."""
+        with self._lock:
+            while (record := self.folder(len(copy.releases) + 1) / RECORD).exists():
+                copy = copy.with_release(Release.model_validate_json(record.read_bytes()))
+            live = copy.live
+            # Where the live release was here and an earlier one is served, it was rolled back.
+            if live and self.has(live) and not self.is_current(live):
+                served = next(filter(self.is_current, copy.releases[: live.number]), None)
+                copy = copy.rolled_back_to(served) if served else copy
+            self._write_index(copy)
+
     def has(self, release: Release) -> bool:
         return self.folder(release.number).is_dir()
 
     def is_whole(self, release: Release) -> bool:
-        return _matches(self.folder(release.number), release.files)
+        return matches(self.folder(release.number), release.files)
+
+    def holding(self, paths: Iterable[Path]) -> set[int]:
+        """The releases in whose folders `paths` lie."""
+        folders = {folder for path in paths for folder in path.resolve().parents}
+        return {
+            r.number for r in self.read().releases if self.folder(r.number).resolve() in folders
+        }
 
     def absence(self, release: Release) -> BoxwrightError:
         state = "has been changed" if self.has(release) else "is not on this machine"
@@ -84,8 +102,11 @@ class Store:
                 self.commit(index)
             yield index
 
+    def current_hash(self) -> str | None:
+        return hash_file(self.current) if self.current.is_file() else None
+
     def is_current(self, release: Release) -> bool:
-        return _matches(self.root, {self.current.name: release.files[MODEL]})
+        return self.current_hash() == release.served_hash
 
     def publish(
         self, files: Mapping[str, Path | str], provenance: Provenance, decision: Decision
@@ -103,8 +124,7 @@ class Store:
             hashes = {name: hash_file(folder / name) for name in files}
             release = Release(number=number, provenance=provenance, decision=decision, files=hashes)
             _write_record(folder, release)
-        history = (*index.history, Switch(number=number, cause="release"))
-        self.commit(Index(history=history, releases=(*index.releases, release), held=index.held))
+        self.commit(index.with_release(release))
         return release
 
     def receive(self, release: Release, download: Callable[[str, Path], None]) -> None:
@@ -113,7 +133,7 @@ class Store:
             for name in release.files:
                 (folder / name).parent.mkdir(exist_ok=True)
                 download(name, folder / name)
-            if not _matches(folder, release.files):
+            if not matches(folder, release.files):
                 raise BoxwrightError(
                     f"The remote's copy of release {release.number} is damaged. "
                     "Replace it with the folder from the machine that made it."
@@ -134,11 +154,19 @@ class Store:
             raise self.absence(index.live)
         # The copy comes first, so that a full disk stops the change before any of it shows.
         with replacing(self.current) as scratch:
-            shutil.copyfile(self.folder(index.live.number) / MODEL, scratch)
+            shutil.copyfile(self.folder(index.live.number) / index.live.provenance.served, scratch)
             self._write_index(index)
 
-    def prune(self, keep: int, spare: Collection[int] = ()) -> list[int]:
-        """Delete all folders but `keep` and those in `spare`. Their records stay in the index."""
+    def prune(
+        self,
+        keep: int,
+        spare: Collection[int] = (),
+        archive: Callable[[Release], None] | None = None,
+    ) -> list[int]:
+        """Delete all folders but `keep` and those in `spare`, each after `archive` has had it.
+
+        Their records stay in the index.
+        """
         index = self.read()
         live, withdrawn = index.live, index.withdrawn
         by_worth = sorted(
@@ -148,6 +176,8 @@ class Store:
         )
         numbers = [release.number for release in by_worth[keep:] if release.number not in spare]
         for number in numbers:
+            if archive:
+                archive(index.get(number))
             self._discard(self.folder(number))
         return numbers
 
@@ -185,7 +215,7 @@ def _write_record(folder: Path, release: Release) -> None:
     (folder / RECORD).write_text(release.model_dump_json(indent=1), encoding="utf-8")
 
 
-def _matches(folder: Path, hashes: Mapping[str, str]) -> bool:
+def matches(folder: Path, hashes: Mapping[str, str]) -> bool:
     return all(
         (folder / name).is_file() and hash_file(folder / name) == expected
         for name, expected in hashes.items()

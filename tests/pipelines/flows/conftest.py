@@ -30,12 +30,12 @@ def git(tmp_path):
 
 
 @pytest.fixture
-def told():
+def logged():
     return []
 
 
 @pytest.fixture
-def toy(tmp_path, monkeypatch, git, told):
+def toy(tmp_path, monkeypatch, git, logged):
     monkeypatch.chdir(tmp_path)
     project = Project(tmp_path)
     project.pipeline.write_text(TOY)
@@ -46,4 +46,4 @@ def toy(tmp_path, monkeypatch, git, told):
     git("add", ".")
     git("commit", "-qm", "Start")
     with Repo(str(tmp_path), _wait_for_lock=True) as repo:
-        yield Pipeline(project, repo, told.append)
+        yield Pipeline(project, repo, logged.append)

@@ -24,7 +24,7 @@ def add_swatches(folder, split, count, seed):
 
 
 def write_swatches(folder):
-    for seed, (split, count) in enumerate({"train": 16, "val": 4, "test": 6}.items()):
+    for seed, (split, count) in enumerate({"train": 16, "val": 4, "test": 15}.items()):
         add_swatches(folder, split, count, seed)
 
 

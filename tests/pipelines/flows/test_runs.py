@@ -3,6 +3,7 @@
 Training and starting a server are slow, so these tests share a first release and a schedule.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -37,7 +38,9 @@ class Site:
         unset = re.compile("PREFECT_API|ANALYTICS|DO_NOT_TRACK|HF_HUB_DISABLE|(?i:_proxy)")
         self.env = {
             **{name: value for name, value in environment().items() if not unset.search(name)},
-            "PYTHONPATH": str(Path(__file__).with_name("watch")),
+            "PYTHONPATH": os.pathsep.join(
+                [str(Path(__file__).with_name("watch")), *filter(None, [os.getenv("PYTHONPATH")])]
+            ),
             "CONTACTS_FILE": str(self.contacts),
             "PREFECT_HOME": str(folder / "prefect"),
             "PREFECT_RUNNER_POLL_FREQUENCY": "1",
@@ -74,12 +77,12 @@ class Schedule:
         (self.deployment,) = (found["id"] for found in wait_for(lambda: self.find("deployments")))
 
     def post(self, path, **body):
-        def prediction():
-            response = httpx.post(f"{self.api}/{path}", json=body, timeout=120, trust_env=False)
+        def response():
+            reply = httpx.post(f"{self.api}/{path}", json=body, timeout=120, trust_env=False)
             # SQLite was busy. Prefect's own client tries again too.
-            return response.status_code != httpx.codes.SERVICE_UNAVAILABLE and response
+            return reply.status_code != httpx.codes.SERVICE_UNAVAILABLE and reply
 
-        return wait_for(prediction).raise_for_status().json()
+        return wait_for(response).raise_for_status().json()
 
     def find(self, kind, run=None):
         return self.post(f"{kind}/filter", flow_runs=run and {"id": {"any_": [run]}})
@@ -166,6 +169,14 @@ def test_a_first_run_releases_commits_nothing_and_leaves_no_stage_out_of_date(re
     assert released.run("dvc", "status", "--json", *STAGES[1:]).strip() == "{}"
 
 
+def test_a_run_with_nothing_to_do_starts_no_server(released, tmp_path):
+    site = released.copy(tmp_path)
+    log = site.project.state / "server.log"
+    log.unlink()
+    assert "Nothing to release" in site.run("boxwright", "run")
+    assert not log.exists()
+
+
 def test_a_run_contacts_no_other_machine(released):
     assert not released.contacts.exists(), released.contacts.read_text()
     probe = "import sys\ntry: sys.audit('socket.gethostbyname', 'elsewhere')\nexcept OSError: pass"
@@ -233,6 +244,7 @@ def test_a_worse_model_is_held_back_after_a_cancelled_run_and_a_backlog(schedule
     wait_for(lambda: schedule.state(first)["type"] in ("COMPLETED", "FAILED"), seconds_between=2)
     assert schedule.state(first)["message"].startswith("Held back")
     assert schedule.state(first)["type"] == "COMPLETED"
+    assert schedule.state(first)["name"] == "HeldBack"
     assert {schedule.state(run)["type"] for run in (cancelled, *missed)} == {"CANCELLED"}
     assert schedule.tasks(first)["download"] == "UpToDate"
     assert site.store.current.read_bytes() == live
@@ -284,6 +296,10 @@ def test_kills_and_a_full_disk_cost_nothing_and_a_clone_gets_it_all(released, sc
     assert clone.store.current.read_bytes() == site.store.current.read_bytes() != first
     clone.run("boxwright", "rollback")
     assert clone.store.current.read_bytes() == first
+    report = clone.project.report.read_text()
+    assert "release 1 is live" in report
+    assert "live as release 2" not in report
+    assert clone.run("dvc", "status", "--json", "report").strip() == "{}"
 
 
 def test_only_what_may_succeed_next_time_is_retried(released, schedule, tmp_path):
@@ -294,3 +310,4 @@ def test_only_what_may_succeed_next_time_is_retried(released, schedule, tmp_path
     site.project.pipeline.write_text("stages: {flaky: {cmd: sh ../flaky.sh}}")
     assert site.run("boxwright", "run", status=2).endswith("Error: No.\n")
     assert (tmp_path / "tries").read_text() == "try\ntry\n"
+    assert re.search(r"Last run, .* Failed: No\.", site.run("boxwright", "releases"))

@@ -1,4 +1,7 @@
+import hashlib
+import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -6,7 +9,7 @@ from boxwright.errors import BoxwrightError
 from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.releases.manual import listing, roll_back
 from boxwright_pipelines.releases.store import release_folder
-from tests.deploy.onnx_models import CLASSES
+from tests.deploy.onnx_models import CLASSES, write_detector
 from tests.pipelines.releases.colours import SWAPPED, colour_dataset, offer
 
 UNREADABLE = replace(colour_dataset(), read=None)  # the same labels, but scoring would fail
@@ -22,7 +25,7 @@ def test_a_release_records_what_made_it(project, store):
     assert not (folder / "params.yaml").exists()  # it may hold credentials
     provenance = release.provenance
     assert (provenance.data_hash, provenance.code_hash) == ("data", "code")
-    assert provenance.figures["map"] == 0.07
+    assert provenance.metrics["map"] == 0.07
 
 
 def test_the_same_model_is_not_released_twice(project, store):
@@ -34,9 +37,53 @@ def test_the_same_model_is_not_released_twice(project, store):
 
 def test_a_label_fix_that_leaves_the_model_the_same_makes_no_release(project, store):
     offer(project, 1, data_hash="before")
-    outcome = offer(project, 1, colour_dataset(CLASSES * 6), data_hash="after", code_hash="new")
+    outcome = offer(project, 1, colour_dataset(CLASSES * 11), data_hash="after", code_hash="new")
     assert outcome.is_live
     assert len(store.read().releases) == 1
+
+
+def test_a_half_synced_night_costs_nothing(project, store):
+    offer(project, 1)
+    lacking = colour_dataset(("red", "green") * 15)
+    assert not offer(project, 2, lacking, classes=("red", "green", "green")).is_live
+    assert offer(project, 3).is_live
+    assert "shrunk" in offer(project, 4, colour_dataset(CLASSES * 5)).details[0]
+
+
+def test_a_new_target_is_judged_afresh(project):
+    assert not offer(project, 1, classes=SWAPPED, force=True, detect={"min_recall": 0.9}).is_live
+    assert offer(
+        project, 1, classes=SWAPPED, force=True, detect={"min_recall": {"blue": 0.9}}
+    ).is_live
+
+
+def test_the_int8_file_is_judged_and_served_only_on_request(project, store):
+    offer(project, 1)
+    int8, rules = project.export / "model.int8.onnx", ReleaseParams(int8=True)
+    write_detector(int8, precision="int8", classes=SWAPPED)
+    assert not offer(project, 2, rules=rules).is_live
+    write_detector(int8, precision="int8")
+    assert offer(project, 2).is_live
+    assert store.current.read_bytes() == project.model.read_bytes()
+    assert offer(project, 2, rules=rules).is_news
+    assert store.current.read_bytes() == int8.read_bytes()
+    assert f"(INT8)  {hashlib.sha256(int8.read_bytes()).hexdigest()[:12]}" in listing(project)
+    int8.unlink()  # as when it fails its check
+    assert "float file stands in" in offer(project, 3, rules=rules).details[-1]
+    roll_back(project, None)
+    assert store.current.read_bytes() == (store.folder(3) / int8.name).read_bytes()
+
+
+def test_releases_of_format_1_are_listed_rolled_back_and_compared_with(project, store):
+    with tarfile.open(Path(__file__).with_name("format-1.tar.gz")) as archive:
+        archive.extractall(project.root, filter="data")
+    assert "mAP 0.020" in listing(project)
+    assert store.read().live.decision.verdict.comparison.metric == "mAP"
+    roll_back(project, None)
+    assert store.current.read_bytes() == (store.folder(1) / "model.onnx").read_bytes()
+    assert "rolled back" in offer(project, 2, thresholds=(0.1,) * 3).details[0]
+    assert offer(project, 4).is_live
+    assert store.read().live.decision.against == 1
 
 
 def test_new_thresholds_make_a_release(project, store):
@@ -55,11 +102,11 @@ def test_a_held_model_is_judged_again_only_when_labels_or_rules_change(project, 
     assert again == replace(held, is_news=False)
     assert offer(project, 2, rules=ReleaseParams(min_images=5), classes=SWAPPED).is_news
     assert store.current.read_bytes() == live
-    assert offer(project, 2, colour_dataset(labels=SWAPPED * 5), classes=SWAPPED).is_live
+    assert offer(project, 2, colour_dataset(labels=SWAPPED * 10), classes=SWAPPED).is_live
 
 
 def test_the_live_releases_training_images_are_kept_out_of_the_comparison(project):
-    offer(project, 1, trained_on=[sample.digest for sample in colour_dataset().samples[:6]])
+    offer(project, 1, force=True, trained_on=[s.digest for s in colour_dataset().samples[:21]])
     assert "too few clean images" in offer(project, 2).details[0]
 
 
@@ -73,7 +120,11 @@ def test_force_skips_the_comparison_but_not_the_floors(project):
 
 @pytest.mark.parametrize(
     "change",
-    [{}, {"data_hash": "fixed", "dataset": colour_dataset(CLASSES * 6)}, {"thresholds": (0, 0, 0)}],
+    [
+        {},
+        {"data_hash": "fixed", "dataset": colour_dataset(CLASSES * 11)},
+        {"thresholds": (0, 0, 0)},
+    ],
     ids=["nothing", "labels", "thresholds"],
 )
 def test_a_run_does_not_undo_a_rollback(project, store, change):
@@ -95,7 +146,7 @@ def test_a_run_does_not_undo_a_rollback_to_a_later_release(project, store):
 
 
 def test_a_rollback_does_not_let_in_a_model_that_was_held(project, store):
-    offer(project, 1, classes=SWAPPED)
+    offer(project, 1, force=True, classes=SWAPPED)
     offer(project, 2)
     offer(project, 3, classes=SWAPPED)
     roll_back(project, 1)

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from boxwright.errors import BoxwrightError
+from boxwright.errors import BoxwrightError, TransientError
 from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.releases.manual import fetch, listing, roll_back
 from boxwright_pipelines.releases.remote import ReleaseRemote, open_repo
@@ -20,7 +20,7 @@ def set_remote(project, path):
 def push(project):
     store = Store(project)
     with open_repo(project) as repo, store.locked():
-        ReleaseRemote(project, repo, store, "").push()
+        return ReleaseRemote(project, repo, "").push()
 
 
 @pytest.fixture
@@ -98,6 +98,59 @@ def test_a_rollback_works_while_the_remote_is_broken(project, store, storage, ca
     roll_back(project, None)
     assert store.read().live.number == 1
     assert "The next run pushes the rollback" in capsys.readouterr().err
+
+
+def test_what_the_remote_has_lost_is_pushed_again_or_named(project, store, storage):
+    (model,) = storage.glob("boxwright/*/0001/model.onnx")
+    model.unlink()
+    assert push(project) == []
+    assert model.read_bytes() == (store.folder(1) / "model.onnx").read_bytes()
+    shutil.rmtree(model.parent)
+    shutil.rmtree(store.folder(1))
+    assert push(project) == [1]
+
+
+def test_pruning_first_mends_the_remotes_copy(project, store, storage):
+    (model,) = storage.glob("boxwright/*/0001/model.onnx")
+    whole = model.read_bytes()
+    model.chmod(0o644)
+    model.write_bytes(bytes(len(whole)))
+    with open_repo(project) as repo, store.locked():
+        assert store.prune(1, archive=ReleaseRemote(project, repo, "").archive) == [1]
+    roll_back(project, 1)
+    assert store.current.read_bytes() == whole
+
+
+def test_a_vanished_remote_is_made_anew_only_on_request(project, storage):
+    shutil.rmtree(storage)
+    with pytest.raises(TransientError, match="Is it mounted") as refusal:
+        push(project)
+    assert not storage.exists()
+    (mark,) = project.state.glob("pushed-*")
+    assert str(mark) in str(refusal.value)
+    mark.unlink()
+    push(project)
+    assert len(list(storage.glob("boxwright/*/*/model.onnx"))) == 2
+
+
+@pytest.mark.parametrize("content", ["{", None])
+@pytest.mark.parametrize("unpushed", [False, True])
+def test_a_damaged_index_is_restored_for_a_rollback(project, store, storage, content, unpushed):
+    if unpushed:
+        offer(project, 3)
+    store.index_file.unlink()
+    if content:
+        store.index_file.write_text(content)
+    roll_back(project, None)
+    assert (store.read().live.number, len(store.read().releases)) == (1 + unpushed, 2 + unpushed)
+
+
+def test_a_restored_index_keeps_a_rollback_that_was_not_pushed(project, store, storage):
+    with store.locked() as index:
+        store.commit(index.rolled_back_to(index.get(1)))
+    store.index_file.write_text("")
+    fetch(project, None)
+    assert store.read().withdrawn == {2}
 
 
 def test_dvc_gc_takes_no_release(project, store, clone):

@@ -121,7 +121,7 @@ def test_pruning_spares_the_live_release_and_never_reuses_a_number(project, stor
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "is missing"), ("{", "is damaged"), (json.dumps({"format_version": 2}), "newer")],
+    [(None, "is missing"), ("{", "is damaged"), (json.dumps({"format_version": 3}), "newer")],
 )
 def test_an_unusable_index_stops_everything_and_loses_nothing(project, store, content, message):
     offer(project, 1)
