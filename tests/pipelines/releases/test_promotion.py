@@ -1,10 +1,10 @@
-import hashlib
 import tarfile
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from boxwright import load
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.releases.manual import listing, roll_back
@@ -67,7 +67,7 @@ def test_the_int8_file_is_judged_and_served_only_on_request(project, store):
     assert store.current.read_bytes() == project.model.read_bytes()
     assert offer(project, 2, rules=rules).is_news
     assert store.current.read_bytes() == int8.read_bytes()
-    assert f"(INT8)  {hashlib.sha256(int8.read_bytes()).hexdigest()[:12]}" in listing(project)
+    assert f"(INT8)  {load(store.current, 'cpu').info.id}" in listing(project)
     int8.unlink()  # as when it fails its check
     assert "float file stands in" in offer(project, 3, rules=rules).details[-1]
     roll_back(project, None)
