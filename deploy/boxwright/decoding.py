@@ -47,12 +47,14 @@ class Page:
 
 @dataclass(frozen=True)
 class VideoFrame:
-    """A decoded frame. `convert` gives its pixels, on whichever thread works on it."""
+    """A decoded frame. `convert` gives its pixels at a size, on whichever thread needs them."""
 
     index: int
     time: float  # in seconds
     orientation: int  # as in EXIF
-    convert: Callable[[], Raster]
+    size: tuple[int, int]
+    is_deep: bool
+    convert: Callable[[tuple[int, int]], Raster]
 
 
 Frame = Page | VideoFrame
@@ -79,27 +81,36 @@ class OpenImage:
     @decoding_errors()
     def __init__(self, source: ImageSource, stack: ExitStack) -> None:
         self._stack = stack
-        self._raster: Raster
+        self._raster: Raster | VideoFrame
         self._is_ours = False  # a caller's own image must be left as it is
         self.orientation = 1
         if isinstance(source, VideoFrame):
-            self._raster, self.orientation = source.convert(), source.orientation
-        elif isinstance(source, np.ndarray):
-            self._raster = _from_array(source)
+            self._raster, self.orientation = source, source.orientation
+            self.size, self.is_deep = source.size, source.is_deep
         else:
-            self._raster = self._read_header(source)
-        self.size = size_of(self._raster)
-        self.is_deep = is_deep(self._raster)
+            self._raster = (
+                _from_array(source) if isinstance(source, np.ndarray) else self._read_header(source)
+            )
+            self.size, self.is_deep = size_of(self._raster), is_deep(self._raster)
         _check_size(self.size)
 
     @decoding_errors()
     def decode(self, block: int = 1) -> Raster:
         """The pixels. A JPEG file gives the means of `block` x `block`, never the full image."""
+        if isinstance(self._raster, VideoFrame):
+            return self._raster.convert(self.size)
         if isinstance(self._raster, Image.Image):
             if block > 1 and self._is_ours:
                 self._raster.draft(None, (self.size[0] // block, self.size[1] // block))
             self._load(self._raster)
         return self._raster
+
+    @decoding_errors()
+    def shrink(self, size: tuple[int, int]) -> Raster | None:
+        """A video's frame at a smaller size, for less than its colours cost at full size."""
+        if isinstance(self._raster, VideoFrame) and size[0] * size[1] < self.size[0] * self.size[1]:
+            return self._raster.convert(size)
+        return None
 
     def _read_header(self, source: str | Path | bytes | Page | Image.Image) -> Raster:
         image = source if isinstance(source, Image.Image) else self._open(source)

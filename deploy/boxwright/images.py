@@ -82,6 +82,10 @@ class Resized:
     def __init__(self, image: OpenImage, size: Size, value_range: ValueRange = None) -> None:
         self._orientation = image.orientation
         self._size = _turned(size, image.orientation)
+        self._extent: tuple[float, float] = self._size
+        if (small := image.shrink(self._size)) is not None:
+            self._image = _as_8_bit(small, value_range)
+            return
         (width, height), (new_width, new_height) = image.size, self._size
         room = min(width / new_width, height / new_height) / _LEAST_SHARE_OF_TARGET
         block = next((side for side in (8, 4, 2) if side <= room), 1)

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice, tee
+from itertools import islice
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -16,7 +16,7 @@ from boxwright.detections import Detections
 from boxwright.images import Pixels, Resized, require_visible, shown_size
 from boxwright.merging import merge_tiles
 from boxwright.metadata import ModelInfo, Task
-from boxwright.parallel import batched, core_count, map_in_threads
+from boxwright.parallel import batched, core_count, map_in_threads, with_results
 from boxwright.tiling import PADDING, Layout, Size, Tile, TileMode, check_tile_mode, plan_layout
 
 T = TypeVar("T")
@@ -100,8 +100,7 @@ def try_images(
 ) -> Iterator[tuple[ImageSource, Outcome]]:
     """Each source with its prediction or its fault, in order, holding only a few at a time."""
     runner = Runner(model, tile, batch_size, threads or core_count())
-    sources, to_read = tee(sources)
-    return zip(sources, runner.many(to_read), strict=True)
+    return with_results(sources, runner.many)
 
 
 @dataclass(frozen=True)
@@ -125,15 +124,7 @@ class Runner:
         try:
             with open_image(source) as image:
                 layout = self._plan(image)
-                resized = Resized(image, layout.resized, self.model.info.value_range)
-                tiles = layout.tiles
-                if len(tiles) == 1:
-                    found = self._run(untiled or self.model, [_cut(resized, tiles[0])])
-                elif self._runs_anywhere:
-                    run = lambda tile: self._run(self.model, [_cut(resized, tile)])[0]  # noqa: E731
-                    found = list(self._map(run, tiles, "tiles"))
-                else:
-                    found = list(self._run_batches(_cut(resized, tile) for tile in tiles))
+                found = self._run_tiles(image, layout, untiled or self.model)
         except ImageError as error:
             return error.with_traceback(None)  # which would keep the decoded image alive
         return self._assemble(layout, found)
@@ -171,6 +162,18 @@ class Runner:
         if self.strict and info.image_size and not info.value_range:  # older files do not tell
             require_visible(image)
         return plan_layout(info, *shown_size(image), self.mode)
+
+    def _run_tiles(self, image: OpenImage, layout: Layout, untiled: Model) -> list[Prediction]:
+        resized = Resized(image, layout.resized, self.model.info.value_range)
+
+        def run(tile: Tile, model: Model = self.model) -> Prediction:
+            return self._run(model, [_cut(resized, tile)])[0]
+
+        if len(layout.tiles) == 1:
+            return [run(layout.grid[0], untiled)]
+        if self._runs_anywhere:
+            return list(self._map(run, layout.tiles, "tiles"))
+        return list(self._run_batches(_cut(resized, tile) for tile in layout.tiles))
 
     def _cut_ahead(self, source: Source) -> "_Cut | Source":
         """The image's tiles, or the source itself if they would take too much memory."""

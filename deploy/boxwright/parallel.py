@@ -61,6 +61,23 @@ def _kept_pool(name: str, threads: int, process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, f"boxwright-{name}")
 
 
+def with_results(
+    items: Iterable[T], process: Callable[[Iterator[T]], Iterable[R]]
+) -> Iterator[tuple[T, R]]:
+    """Each item with its result from `process`, which may read ahead.
+
+    `itertools.tee` would keep up to 57 items alive that both sides have passed.
+    """
+    waiting: deque[T] = deque()
+
+    def noted() -> Iterator[T]:
+        for item in items:
+            waiting.append(item)
+            yield item
+
+    return ((waiting.popleft(), result) for result in process(noted()))
+
+
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     """Lists of `size` items, the last perhaps shorter (`itertools.batched` needs Python 3.12)."""
     remaining = iter(items)

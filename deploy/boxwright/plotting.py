@@ -15,15 +15,17 @@ from boxwright.metadata import ModelInfo
 
 _LEAST_LONG_SIDE = 160  # a smaller image has no room for a caption, and is enlarged
 _MOST_SIDE = 65500  # of a JPEG
-_MOST_PIXELS = 64_000_000  # drawing holds two copies
+_MOST_PIXELS = 64_000_000  # a larger image is halved, since drawing holds several copies
 
 
 def plot_result(result: Any, info: ModelInfo, source: ImageSource | None = None) -> Image.Image:
     """A `Detected` or `Classified`, on `source` or else on the file that it names."""
     source = _read_again(result) if source is None else source
     width, height = result.width, result.height
-    zoom = math.ceil(_LEAST_LONG_SIDE / max(width, height))
-    zoom = min(zoom, _MOST_SIDE / max(width, height), math.sqrt(_MOST_PIXELS / (width * height)))
+    zoom: float = math.ceil(_LEAST_LONG_SIDE / max(width, height))
+    zoom = min(zoom, _MOST_SIDE / max(width, height))
+    if width * height > _MOST_PIXELS:
+        zoom = min(zoom, 0.5)
     if zoom == 1:
         image = load_image(source, info.value_range)
     else:

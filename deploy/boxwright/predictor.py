@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice, tee
+from itertools import chain, islice
 from pathlib import Path
 from typing import cast
 
@@ -18,7 +18,7 @@ from boxwright.frames import check_every, sources_of
 from boxwright.images import Pixels
 from boxwright.inference import Outcome, Runner, Source
 from boxwright.metadata import INPUT_NAME, METADATA_KEY, OUTPUT_NAMES, ModelInfo
-from boxwright.parallel import core_count
+from boxwright.parallel import core_count, with_results
 from boxwright.results import Interpreter, Result, Scores
 from boxwright.tiling import TileMode
 
@@ -98,13 +98,15 @@ class Predictor:
         single = isinstance(images, ImageSource) and not is_stack
         given = cast(Iterable[ImageSource], [images] if single else images)
         in_memory = isinstance(given, Sequence | np.ndarray)
-        parts, to_run = tee(
+        parts = (
             (index, image, source)
             for index, image in enumerate(given)
             for source in sources_of(image, every)
         )
-        outcomes = self._outcomes(runner, (part[2] for part in to_run), in_memory or not lazy)
-        for (index, image, source), outcome in zip(parts, outcomes, strict=True):
+        ahead = in_memory or not lazy
+        for (index, image, source), outcome in with_results(
+            parts, lambda each: self._outcomes(runner, (part[2] for part in each), ahead)
+        ):
             path = str(image) if isinstance(image, str | Path) else None
             if isinstance(outcome, ImageError):
                 raise ImageError(f"{path or f'image {index}'}: {outcome}") from outcome

@@ -18,6 +18,8 @@ PADDING = 114
 # A stretching model takes shapes this far outside its training images': about what augmentation
 # shows it, and enough for 3:2 photos after 4:3.
 _ASPECT_TOLERANCE = 1.2
+# A shape this much longer again, as 16:9 after 4:3, is padded into one input instead of tiled.
+_MOST_PADDING = 1.25
 # A file that does not say what it was trained on stretches all that a camera gives, up to 21:9.
 _WIDEST_PHOTO = 2.4
 _LEAST_OVERLAP = 32
@@ -118,6 +120,9 @@ def _stretch_factors(info: ModelInfo, width: int, height: int, mode: str) -> tup
         least, most = min(own / 2, 1 / _WIDEST_PHOTO), max(own * 2, _WIDEST_PHOTO)
     if mode == "off" or info.task != "detect" or least <= width / height <= most:
         return info.width / width, info.height / height
+    excess = max(width / height / most, least / (width / height))
+    if info.aspect_range and excess <= _MOST_PADDING:
+        return info.width / max(width, height * least), info.height / max(height, width / most)
     # One side fills the input, and the other is stretched only as a training image's was.
     zoom = max(typical_width / width, typical_height / height)
     return x * zoom, y * zoom
@@ -148,6 +153,8 @@ def _spans(info: ModelInfo, length: int, most: int) -> list[tuple[int, int]]:
 def _overview(info: ModelInfo, resized: Size) -> Tile | None:
     width, height = resized
     shrink = max(width / info.width, height / info.height)
+    if shrink < 2:  # a tile then sees at least half of any object, and the pieces are joined
+        return None
     if info.resize != "stretch":
         shrink = max(shrink, max(resized) / _OVERVIEW_SIDE)
     size = round(width / shrink), round(height / shrink)

@@ -58,9 +58,9 @@ def decode_video(path: str | Path, every: int, first: int) -> Iterator[VideoFram
                 (frame.duration or 0) * stream.time_base or 1 / (stream.guessed_rate or 25)
             )
             if index >= first and index % every == 0:
-                yield VideoFrame(
-                    index, round(time - start, 6), orientation, partial(_convert, frame)
-                )
+                size, convert = (frame.width, frame.height), partial(_convert, frame)
+                seconds = round(time - start, 6)
+                yield VideoFrame(index, seconds, orientation, size, _grey_bits(frame) > 8, convert)
         if start is None:
             raise ImageError("is a video with no frame that can be decoded")
         if (length := _stated_length(container, stream)) > end + _SECONDS_OF_SLACK:
@@ -149,11 +149,19 @@ def _orientation(frame: Any) -> int:
     return _ORIENTATIONS.get((round(a), round(b), round(c), round(d)), 1)
 
 
-def _convert(frame: Any) -> Raster:
-    components = frame.format.components
-    if len(components) == 1 and (bits := components[0].bits) > 8:  # as thermal cameras record
-        return frame.to_ndarray(format="gray16le") >> max(16 - bits, 0)
+def _grey_bits(frame: Any) -> int:
+    """0 for colour. Thermal cameras record deep grey, whose values a model's range must see."""
+    first, *others = frame.format.components
+    return 0 if others else first.bits
+
+
+def _convert(frame: Any, size: tuple[int, int]) -> Raster:
+    """FFmpeg's bilinear filter antialiases as Pillow's does."""
+    flags = require_pyav().video.reformatter.Interpolation
+    options = {"interpolation": flags.BILINEAR | flags.FULL_CHR_H_INT, "threads": 1}
+    if _grey_bits(frame) > 8:
+        resized = frame.reformat(*size, **options)  # in its own format, so that values stay
+        return np.array(resized.to_ndarray())
     # Four bytes a pixel, as Pillow keeps them, so that it needs no copy.
-    plane = frame.reformat(format="rgb0", threads=1).planes[0]
-    size = (frame.width, frame.height)
+    plane = frame.reformat(*size, "rgb0", **options).planes[0]
     return Image.frombuffer("RGBX", size, plane, "raw", "RGBX", plane.line_size, 1)

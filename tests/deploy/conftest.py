@@ -58,11 +58,11 @@ def cli(tmp_path, monkeypatch, capfd):
 def save(cli):
     """Saves `picture(**blocks)` at a path below the command line's folder."""
 
-    def save_picture(path, **blocks):
+    def save_image(path, **blocks):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         picture(**blocks).save(path)
 
-    return save_picture
+    return save_image
 
 
 @pytest.fixture

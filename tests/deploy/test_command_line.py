@@ -12,6 +12,7 @@ import typer
 from boxwright import __version__, load
 from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError
+from tests.deploy.onnx_models import write_detector
 
 DOCS = Path(__file__).parents[2] / "docs" / "deployment.md"
 
@@ -108,9 +109,12 @@ def test_a_full_disk_is_reported(cli, photos, detector):
     assert cli("predict", detector, photos, "--out", "/dev/full").refused("No space left")
 
 
-def test_the_manuals_example_for_onnx_runtime_alone_agrees_with_predict(save, detector, capfd):
+@pytest.mark.parametrize("resize", ["stretch", "area", "scale"])
+def test_the_manuals_example_for_onnx_runtime_alone_agrees_with_predict(save, capfd, resize):
     save("photo.jpg", size=(96, 72), red=(12, 18, 48, 54))
-    Path("model.onnx").write_bytes(detector.read_bytes())
+    write_detector(
+        "model.onnx", resize=resize, width=96, height=96, scale=0.5, image_size=(160, 120)
+    )
     example = re.search(r"```python\n(import json\n.*?)```", DOCS.read_text("utf-8"), re.DOTALL)[1]
     assert "import boxwright" not in example
     exec(example, {})

@@ -3,6 +3,7 @@ import json
 import os
 import pickle
 import threading
+import weakref
 from dataclasses import asdict
 from itertools import count, islice
 from types import SimpleNamespace
@@ -160,6 +161,19 @@ def test_a_stream_answers_each_frame_before_it_reads_the_next(detector):
     results = load(detector).stream(picture(red=(x, 0, 64, 9)) for x in read)
     assert [result.boxes[0, 0] for result in islice(results, 3)] == [0, 1, 2]
     assert next(read) == 3
+
+
+def test_a_stream_lets_go_of_the_frames_that_it_has_answered(detector):
+    seen = []
+
+    def frames():
+        while True:
+            seen.append(weakref.ref(frame := picture()))
+            yield frame
+
+    for _ in islice(results := load(detector).stream(frames()), 40):
+        assert sum(frame() is not None for frame in seen) <= 2
+    results.close()
 
 
 def test_one_image_takes_every_core_and_no_call_builds_a_pool(detector, monkeypatch):

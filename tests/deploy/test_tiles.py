@@ -88,6 +88,7 @@ def test_an_object_that_no_tile_recognises_is_found_in_the_overview():
         (OLD, (256, 4000), "auto", (128, 2000)),
         (OLD, (4096, 192), "off", (128, 96)),
         (STRETCH, (600, 400), "auto", (128, 96)),
+        (STRETCH, (1280, 720), "auto", (128, 86)),
         (STRETCH, (400, 600), "auto", (128, 192)),
         (STRETCH, (600, 400), "native", (600, 400)),
         (replace(STRETCH, task="classify"), (4096, 192), "auto", (128, 96)),

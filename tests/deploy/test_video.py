@@ -7,11 +7,13 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from boxwright import load
 from boxwright.batch import work
 from boxwright.drawing import class_colour
-from boxwright.images import ImageError
+from boxwright.frames import sources_of
+from boxwright.images import ImageError, fit_image, load_image
 from tests.deploy.onnx_models import picture, write_detector
 
 COUNT = 20
@@ -66,13 +68,12 @@ def test_times_are_the_files_own_and_survive_drawing(cli, detector):
 
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("rotation", [0, 90, 180, 270])
-def test_a_phones_video_is_turned_upright(tmp_path, rotation, mirror):
-    model = load(write_detector(tmp_path / "m.onnx", thresholds=(1.0,) * 3))
-    (result,) = model.stream(write_video(tmp_path / "a.mp4", 1, None, rotation, mirror), score=1)
+def test_a_phones_video_is_turned_upright(tmp_path, detector, rotation, mirror):
+    (result,) = load(detector).stream(write_video(tmp_path / "a.mp4", 1, None, rotation, mirror))
     shown = np.rot90(np.asarray(scene(0)), rotation // 90)  # FFmpeg counts anticlockwise
     shown = np.fliplr(shown) if mirror else shown
     assert (result.height, result.width) == shown.shape[:2]
-    assert np.abs(np.asarray(result.plot(), int) - shown).mean() < 3
+    assert result.boxes[0] == pytest.approx(Image.fromarray(shown).getbbox(), abs=5)
 
 
 @pytest.mark.parametrize("options", [{}, {"compression": "tiff_lzw"}, {"big_tiff": True}])
@@ -86,6 +87,23 @@ def test_every_page_of_a_tiff_has_a_record(cli, detector, options):
     results = load(detector).predict("stack.tif", every=2)
     assert [(result.frame, result.time) for result in results] == [(0, None), (2, None), (4, None)]
     assert results[2].plot().getpixel((32, 80)) == class_colour(0)
+
+
+@pytest.mark.parametrize("pixel_format", ["gray12le", "gray16le"])
+def test_a_deep_grey_video_is_seen_through_the_models_range(tmp_path, pixel_format):
+    values = np.asarray(scene(2))[..., 0].astype(np.uint16) + 3000
+    with av.open(tmp_path / "thermal.mkv", "w") as container:
+        stream = container.add_stream("ffv1", rate=9, width=256, height=192, pix_fmt=pixel_format)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(values, pixel_format)))
+        container.mux(stream.encode())
+    model = load(write_detector(tmp_path / "m.onnx", value_range=(3000, 3255)))
+    assert model.predict(tmp_path / "thermal.mkv")[0].boxes[0].tolist() == [16, 48, 80, 112]
+
+
+def test_a_frame_looks_to_a_model_as_the_same_image_does(tmp_path):
+    (frame,) = sources_of(write_video(tmp_path / "a.mp4", 1, rotation=90))
+    as_frame, as_image = (fit_image(each, 45, 70).pixels for each in (frame, load_image(frame)))
+    assert np.abs(as_frame.astype(int) - as_image).mean() < 1
 
 
 def test_a_tiffs_smaller_copies_are_not_pages(cli, detector):

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import tee
 from typing import Any, Literal
 
 from boxwright.batch.drawings import Drawings
@@ -12,7 +11,7 @@ from boxwright.batch.inputs import Input
 from boxwright.decoding import Frame, ImageError, VideoFrame
 from boxwright.frames import sources_of
 from boxwright.inference import Outcome, Runner, Source
-from boxwright.parallel import core_count, map_in_threads
+from boxwright.parallel import core_count, map_in_threads, with_results
 from boxwright.predictor import Predictor
 from boxwright.results import Failed, Interpreter, Record, from_json, to_json
 from boxwright.tiling import TileMode
@@ -56,13 +55,13 @@ class Work:
         self, predictor: Predictor, items: Iterable[Input], threads: int | None = None
     ) -> Iterator[Entry]:
         """One an image or frame, in order. An image's drawing is on disk before it is yielded."""
-        parts, to_run = tee(
+        parts = (
             (item, source)
             for item in items
             for source in sources_of(self._path(item), self.every, item.first_frame)
         )
         runner = Runner(predictor, self.tile, threads=threads or core_count(), strict=True)
-        outcomes = zip(parts, runner.many(source for _, source in to_run), strict=True)
+        outcomes = with_results(parts, lambda each: runner.many(source for _, source in each))
         if self.drawings:
             records = map_in_threads(
                 lambda each: self._record(*each[0], each[1]), outcomes, threads
