@@ -1,5 +1,6 @@
 """Opens an image source, and says why where that fails. `images` turns it into a model's pixels."""
 
+import ctypes
 import io
 import sys
 import threading
@@ -145,6 +146,8 @@ class OpenImage:
     def _load(self, image: Image.Image) -> None:
         if image.width * image.height > _LARGE_PIXELS:
             self._stack.enter_context(_large_image_lock)
+            if self._is_ours:
+                self._stack.callback(_release, image)  # before the next one's turn
         image.load()
 
 
@@ -229,6 +232,13 @@ def is_deep(raster: Raster) -> bool:
 
 def size_of(raster: Raster) -> tuple[int, int]:
     return raster.size if isinstance(raster, Image.Image) else (raster.shape[1], raster.shape[0])
+
+
+def _release(image: Image.Image) -> None:
+    image.close()
+    # glibc would keep the freed pixels for this thread, and so an image's worth for every thread.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _check_size(size: tuple[int, int]) -> None:

@@ -48,6 +48,7 @@ _TURNS = {
 
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # width, height
+Box = tuple[int, int, int, int]  # x1, y1, x2, y2
 ValueRange = Sequence[float] | None
 
 
@@ -82,31 +83,41 @@ class Resized:
     def __init__(self, image: OpenImage, size: Size, value_range: ValueRange = None) -> None:
         self._orientation = image.orientation
         self._size = _turned(size, image.orientation)
-        self._extent: tuple[float, float] = self._size
-        if (small := image.shrink(self._size)) is not None:
-            self._image = _as_8_bit(small, value_range)
-            return
-        (width, height), (new_width, new_height) = image.size, self._size
-        room = min(width / new_width, height / new_height) / _LEAST_SHARE_OF_TARGET
-        block = next((side for side in (8, 4, 2) if side <= room), 1)
-        raster = image.decode(block)
-        self._image = _as_8_bit(raster, value_range, block if size_of(raster) == image.size else 1)
-        # The last blocks may overhang the image: leave that part out, or boxes would drift.
-        self._extent = (width / block, height / block)
+        self._value_range, self._block = value_range, 1
+        self._extent: tuple[float, float] = self._size  # of the image, in pixels of the raster
+        if (raster := image.shrink(self._size)) is None:
+            width, height = self._extent = image.size
+            room = min(width / self._size[0], height / self._size[1]) / _LEAST_SHARE_OF_TARGET
+            block = next((side for side in (8, 4, 2) if side <= room), 1)
+            raster = image.decode(block)
+            if size_of(raster) == image.size:
+                self._block = block
+            else:  # the last blocks may overhang the image: leave that out, or boxes would drift
+                self._extent = (width / block, height / block)
+        self._raster = raster
 
-    def crop(self, box: Sequence[int], size: Size | None = None) -> Pixels:
+    def crop(self, box: Box, size: Size | None = None) -> Pixels:
         """RGB pixels of x1, y1, x2, y2 in the resized, upright image, shrunk to `size` if given."""
         x1, y1, x2, y2 = box
+        block = self._block * (max(1, (x2 - x1) // size[0] // 2) if size else 1)
         size = _turned(size or (x2 - x1, y2 - y1), self._orientation)
         xs, ys = ((y1, y2), (x1, x2)) if self._orientation >= 5 else ((x1, x2), (y1, y2))
         reversed_axes = _TURNS.get(self._orientation, (None, False, False))[1:]
         (left, right), (top, bottom) = (
-            sorted((length - end if reverse else end) / length * extent for end in ends)
+            sorted((length - end if reverse else end) / length * extent / block for end in ends)
             for ends, length, extent, reverse in zip(
                 (xs, ys), self._size, self._extent, reversed_axes, strict=True
             )
         )
-        part = self._image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom))
+        # Only the blocks that the filter reads are converted, so a huge image is never copied.
+        reach = max((right - left) / size[0], (bottom - top) / size[1]) + 2
+        x, y = max(0, int(left - reach)), max(0, int(top - reach))
+        width, height = size_of(self._raster)
+        far = min(width, int(right + reach) * block), min(height, int(bottom + reach) * block)
+        part = _as_8_bit(self._raster, self._value_range, block, (x * block, y * block, *far))
+        part = part.resize(
+            size, Image.Resampling.BILINEAR, (left - x, top - y, right - x, bottom - y)
+        )
         part = _upright(part, self._orientation)
         return np.asarray(part if part.mode == "RGB" else part.convert("RGB"))
 
@@ -158,7 +169,7 @@ def require_visible(image: OpenImage) -> None:
     if image.is_deep:
         raster = image.decode()
         low, high = _robust_range(raster)
-        if 0 < high - low < _white(_rows(raster, 0, 1)) / 15:
+        if 0 < high - low < _white(_crop(raster, (0, 0, 1, 1))) / 15:
             raise ImageError(
                 f"has values from {low:g} to {high:g}, which would show as a few grey levels to "
                 "a model trained on 8 bits. Save it with 8 bits a channel, or train on such images"
@@ -182,26 +193,27 @@ def _robust_range(raster: Raster) -> tuple[float, float]:
 
 
 @decoding_errors()
-def _as_8_bit(raster: Raster, value_range: ValueRange, block: int = 1) -> Image.Image:
+def _as_8_bit(
+    raster: Raster, value_range: ValueRange, block: int = 1, box: Box | None = None
+) -> Image.Image:
     """Grey or RGB, transparent parts on white, as means of blocks. May return `raster` itself."""
+    everything = (0, 0, *size_of(raster))
+    x1, y1, x2, y2 = box = box or everything
     is_plain = isinstance(raster, Image.Image) and raster.mode in ("L", "RGB", "RGBX")
     if isinstance(raster, Image.Image) and is_plain and not raster.has_transparency_data:
-        return raster.reduce(block) if block > 1 else raster
-    width, height = size_of(raster)
-    rows = max(1, _BAND_PIXELS // width // block) * block
-    whole = None
-    for top in range(0, height, rows):
-        band = _convert(_rows(raster, top, rows), value_range)
-        whole = whole or Image.new(band.mode, (-(-width // block), -(-height // block)))
-        whole.paste(band.reduce(block), (0, top // block))
-    assert whole is not None
-    return whole
+        return raster if block == 1 and box == everything else raster.reduce(block, box)
+    rows = max(1, _BAND_PIXELS // (x2 - x1) // block) * block
+    for top in range(y1, y2, rows):
+        band = _convert(_crop(raster, (x1, top, x2, min(top + rows, y2))), value_range)
+        if top == y1:
+            joined = Image.new(band.mode, (-((x1 - x2) // block), -((y1 - y2) // block)))
+        joined.paste(band.reduce(block), (0, (top - y1) // block))
+    return joined
 
 
-def _rows(raster: Raster, top: int, count: int) -> Raster:
-    if isinstance(raster, np.ndarray):
-        return raster[top : top + count]
-    return raster.crop((0, top, raster.width, min(top + count, raster.height)))
+def _crop(raster: Raster, box: Box) -> Raster:
+    x1, y1, x2, y2 = box
+    return raster[y1:y2, x1:x2] if isinstance(raster, np.ndarray) else raster.crop(box)
 
 
 def _white(band: Raster) -> int:

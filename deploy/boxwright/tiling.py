@@ -6,11 +6,10 @@ from itertools import product
 from typing import Literal, get_args
 
 from boxwright.errors import BoxwrightError
+from boxwright.images import Box, Size
 from boxwright.metadata import ModelInfo
 
 TileMode = Literal["auto", "native", "off"]
-Box = tuple[int, int, int, int]
-Size = tuple[int, int]
 
 STRIDE = 32  # an input that is not fixed takes multiples of this
 PADDING = 114

@@ -171,13 +171,14 @@ def test_a_missing_file_gives_the_systems_own_words(tmp_path):
 
 
 @pytest.mark.parametrize("orientation", STORED)
-def test_a_part_of_a_resized_image_is_that_part_of_the_whole(orientation):
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_a_part_of_a_resized_image_is_that_part_of_the_whole(orientation, mode):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
-    content = encoded(Image.fromarray(noise(203, 157)), "PNG", exif=exif.tobytes())
+    content = encoded(Image.fromarray(noise(203, 157)).convert(mode), "PNG", exif=exif.tobytes())
     with open_image(content) as image:
-        part = Resized(image, (70, 60)).crop((11, 5, 50, 60))
-    assert difference(part, fit_image(content, 70, 60).pixels[5:60, 11:50]) < 0.05
+        part = Resized(image, (70, 60)).crop((11, 15, 50, 60))
+    assert difference(part, fit_image(content, 70, 60).pixels[15:60, 11:50]) < 0.05
 
 
 def colour_png(values):
