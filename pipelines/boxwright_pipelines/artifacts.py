@@ -28,3 +28,4 @@ class Artifacts:
 
         # No stage's output, because DVC deletes those before a rerun.
         self.state = root / ".boxwright"  # caches, locks and resume state of this machine
+        self.features = self.state / "features"

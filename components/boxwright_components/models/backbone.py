@@ -23,7 +23,7 @@ class Normalize(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         # On channels-last images, broadcasting three values is many times slower than a whole row.
         scale, shift = (
-            values.expand(1, 3, 1, int(images.shape[3])).contiguous(
+            values.expand(1, 3, 1, images.shape[3]).contiguous(
                 memory_format=torch.channels_last
             )
             for values in (self.scale, self.shift)
@@ -46,7 +46,11 @@ class FeatureMaps(nn.Module):
         self.network = network
         _drop_last_expansion(network)
         with torch.no_grad():
-            self.channels = [feature_map.shape[1] for feature_map in self.eval()(example)]
+            maps = self.eval()(example)
+        self.channels = [feature_map.shape[1] for feature_map in maps]
+        for feature_map, stride in zip(maps, strides, strict=True):
+            if [side * stride for side in feature_map.shape[2:]] != list(example.shape[2:]):
+                raise ValueError(f"its map at stride {stride} does not cover the whole input")
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self.network(self.normalize(images))

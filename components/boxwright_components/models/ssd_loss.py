@@ -1,16 +1,17 @@
-"""The default detector's loss: a class score trained towards IoU, GIoU, and the sides' spread."""
+"""The default detector's loss: a class score trained towards IoU, GIoU, and DFL."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from boxwright_components.boxes.iou import paired_giou
-from boxwright_components.boxes.task_aligned import match_task_aligned, points_in_boxes
+from boxwright_components.boxes.task_aligned import match_task_aligned
+from boxwright_components.boxes.containment import points_in_any_box
 from boxwright_components.models.ssd import SSDOutput, boxes_to_distances, sides_to_boxes
 
 CLASS_WEIGHT = 0.5
 GIOU_WEIGHT = 7.5
-SIDE_WEIGHT = 1.5
+DFL_WEIGHT = 1.5
 ANCHORS_PER_BOX = 10
 
 
@@ -37,7 +38,7 @@ def ssd_loss(
         )
         label = labels.gather(1, box).clamp(min=0)
         wanted = torch.zeros_like(output.logits).scatter_(2, label[..., None], target[..., None])
-        counted = (target > 0) | ~points_in_boxes(output.points, ignored).any(1)
+        counted = (target > 0) | ~points_in_any_box(output.points, ignored)
         total = target.sum().clamp(min=1)
         # A fixed number of anchors that surely includes the matched ones; the rest weigh nothing.
         weight, anchor = target.topk(min(ANCHORS_PER_BOX * boxes.shape[1], target.shape[1]))
@@ -46,22 +47,22 @@ def ssd_loss(
     classes = F.binary_cross_entropy_with_logits(
         output.logits, wanted, counted[..., None].float(), reduction="sum"
     )
-    steps = output.sides.shape[2]
-    log_shares = output.sides.gather(3, anchor[:, None, None].expand(-1, 4, steps, -1))
+    bins = output.sides.shape[2]
+    log_shares = output.sides.gather(3, anchor[:, None, None].expand(-1, 4, bins, -1))
     log_shares = log_shares.log_softmax(2)
     points, strides = output.points[anchor], output.strides[anchor]
     giou = paired_giou(sides_to_boxes(log_shares.exp(), points, strides), truth)
-    sides = _distribution_loss(log_shares, boxes_to_distances(truth, points, strides))
+    sides = _distribution_focal_loss(log_shares, boxes_to_distances(truth, points, strides))
     return {
         "class_loss": CLASS_WEIGHT * classes / total,
         "giou_loss": GIOU_WEIGHT * ((1 - giou) * weight).sum() / total,
-        "side_loss": SIDE_WEIGHT * (sides * weight).sum() / total,
+        "dfl_loss": DFL_WEIGHT * (sides * weight).sum() / total,
     }
 
 
-def _distribution_loss(log_shares: Tensor, distances: Tensor) -> Tensor:
-    """Cross-entropy (B, K) against each distance shared between the two steps around it."""
-    steps = torch.arange(log_shares.shape[2], device=log_shares.device)[:, None]
-    distances = distances.clamp(0, len(steps) - 1).transpose(1, 2)[:, :, None]
-    wanted = (1 - (steps - distances).abs()).clamp(min=0)
+def _distribution_focal_loss(log_shares: Tensor, distances: Tensor) -> Tensor:
+    """Cross-entropy (B, K) against each distance shared between the two bins around it."""
+    bins = torch.arange(log_shares.shape[2], device=log_shares.device)[:, None]
+    distances = distances.clamp(0, len(bins) - 1).transpose(1, 2)[:, :, None]
+    wanted = (1 - (bins - distances).abs()).clamp(min=0)
     return -(wanted * log_shares).sum(2).mean(1)

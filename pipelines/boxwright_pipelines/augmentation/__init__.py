@@ -1,1 +1,1 @@
-"""Packs resized images and draws augmented pictures from them. Needs no torch."""
+"""Sizes and packs the training images, and draws augmented images from them. Needs no torch."""

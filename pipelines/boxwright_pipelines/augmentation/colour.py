@@ -5,7 +5,7 @@ import math
 import numpy as np
 from PIL import Image
 
-from boxwright_pipelines.config.augment import AugmentParams
+from boxwright_pipelines.augmentation.policy import Policy
 
 _TO_GREY = np.tile([0.299, 0.587, 0.114], (3, 1))
 # The cross product with the unit vector along the grey axis, about which hues turn.
@@ -14,7 +14,7 @@ _MID_GREY = 127.5
 
 
 def jitter_colour(
-    image: Image.Image, policy: AugmentParams, random: np.random.Generator
+    image: Image.Image, policy: Policy, random: np.random.Generator
 ) -> Image.Image:
     limits = np.array([policy.brightness, policy.contrast, policy.saturation, policy.hue])
     if not limits.any():

@@ -1,72 +1,96 @@
-"""Images decoded and resized once, in a few large files."""
+"""Training images at the size at which the network sees them, packed once in a few large files."""
 
 import io
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from boxwright.errors import BoxwrightError
-from boxwright.images import fit_image
+from boxwright.images import Pixels, fit_image
 from boxwright.parallel import map_in_threads
 from boxwright.progress import progress
-from boxwright_pipelines.augmentation.geometry import Picture
-from boxwright_pipelines.datasets.dataset import Dataset, Sample, Split
+from boxwright_pipelines.augmentation.geometry import LabelledImage
+from boxwright_pipelines.augmentation.sizing import InputConfig, Size
+from boxwright_pipelines.datasets.dataset import Dataset, Sample
 
 IMAGES_PER_SHARD = 2048
 # Past this size plain pixels would cost more in disk and hashing than JPEG does in decoding.
 PLAIN_BYTES_LIMIT = 1 << 30
 
 
-def pack_split(dataset: Dataset, split: Split, size: tuple[int, int], folder: Path) -> None:
-    """Write a split's images at `size`, resized as `predict` will resize them."""
-    samples = dataset.split(split)
-    plain = len(samples) * size[0] * size[1] * 3 <= PLAIN_BYTES_LIMIT
+@dataclass(frozen=True)
+class ResizedImages(Sequence[LabelledImage]):
+    """The samples' images, resized as `predict` will resize them.
 
-    def encode(sample: Sample) -> bytes:
-        encoded = io.BytesIO()
-        image = Image.fromarray(fit_image(dataset.read(sample), *size).pixels)
-        image.save(encoded, "PPM" if plain else "JPEG", quality=95, subsampling=0)
-        return encoded.getvalue()
+    The first are read from `shards`, as far as those go and hold them at that size, and the rest
+    are decoded on request. It holds no open file, so that a loader's workers can copy it.
+    """
 
-    folder.mkdir(parents=True, exist_ok=True)
-    places = []
-    with progress(f"Packing {split} images", len(samples)) as advance:
-        for first in range(0, len(samples), IMAGES_PER_SHARD):
-            with _shard(folder, split, first).open("wb") as shard:
-                for encoded in map_in_threads(encode, samples[first : first + IMAGES_PER_SHARD]):
-                    places.append((shard.tell(), shard.write(encoded)))
-                    advance(1)
-    np.save(folder / f"{split}.npy", np.array(places, dtype=np.int64))
-
-
-class PackedSplit(Sequence[Picture]):
-    """A split's packed images with their labels. It holds no open file, so workers can copy it."""
-
-    def __init__(self, dataset: Dataset, split: Split, folder: Path) -> None:
-        self.samples = dataset.split(split)
-        self._split = split
-        self._folder = folder
-        try:
-            self._places = np.load(folder / f"{split}.npy")
-        except FileNotFoundError:
-            raise BoxwrightError(f"{folder} is missing. Rebuild it: dvc repro -s augment") from None
+    dataset: Dataset
+    samples: Sequence[Sample]
+    config: InputConfig
+    shards: "Shards | None" = None
 
     def __len__(self) -> int:
         return len(self.samples)
 
-    def __getitem__(self, index: int) -> Picture:  # type: ignore[override]
+    def __getitem__(self, index: int) -> LabelledImage:  # type: ignore[override]
         sample = self.samples[index]
-        offset, length = self._places[index]
-        with _shard(self._folder, self._split, index).open("rb") as shard:
-            shard.seek(offset)
-            image = Image.open(io.BytesIO(shard.read(length)))
-        scale = np.array([image.width / sample.width, image.height / sample.height] * 2, np.float32)
-        return Picture(
-            image, sample.objects.boxes * scale, sample.objects.class_ids, sample.objects.ignored
-        )
+        width, height = size = self.config.size_of(sample)
+        pixels = self.shards.read(index, size) if self.shards else None
+        if pixels is None:
+            pixels = self.decode(sample, size)
+        objects = sample.objects.scale(width / sample.width, height / sample.height)
+        return LabelledImage(pixels, objects)
+
+    def decode(self, sample: Sample, size: Size) -> Pixels:
+        return fit_image(self.dataset.read(sample), *size, self.dataset.value_range).pixels
 
 
-def _shard(folder: Path, split: Split, index: int) -> Path:
-    return folder / f"{split}-{index // IMAGES_PER_SHARD:04}.bin"
+class Shards:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        try:
+            self._places = np.load(folder / "index.npy")  # offset, length, width, height
+        except FileNotFoundError:
+            raise BoxwrightError(f"{folder} is missing. Rebuild it: dvc repro -s augment") from None
+
+    def read(self, index: int, size: Size) -> Pixels | None:
+        if index >= len(self._places) or tuple(self._places[index, 2:]) != size:
+            return None
+        offset, length, width, height = self._places[index].tolist()
+        # Mapped, so that a window of a large image reads only its own rows.
+        stored = np.asarray(np.memmap(_shard(self._folder, index), np.uint8, "r", offset, length))
+        if length == width * height * 3:
+            return stored.reshape(height, width, 3)
+        return np.asarray(Image.open(io.BytesIO(stored)))
+
+
+def write_shards(images: ResizedImages, folder: Path) -> Shards:
+    sizes = [images.config.size_of(sample) for sample in images.samples]
+    plain = 3 * np.prod(sizes, axis=1).sum() <= PLAIN_BYTES_LIMIT
+
+    def encode(index: int) -> bytes:
+        pixels, encoded = images[index].pixels, io.BytesIO()
+        if not plain:
+            Image.fromarray(pixels).save(encoded, "JPEG", quality=95, subsampling=0)
+        return encoded.getvalue() if 0 < encoded.tell() < pixels.size else pixels.tobytes()
+
+    folder.mkdir(parents=True, exist_ok=True)
+    places = []
+    with progress("Packing training images", len(images)) as advance:
+        for first in range(0, len(images), IMAGES_PER_SHARD):
+            indices = range(len(images))[first : first + IMAGES_PER_SHARD]
+            with _shard(folder, first).open("wb") as shard:
+                for encoded in map_in_threads(encode, indices):
+                    places.append((shard.tell(), shard.write(encoded)))
+                    advance(1)
+    np.save(folder / "index.npy", np.column_stack([places, sizes]).astype(np.int64))
+    return Shards(folder)
+
+
+def _shard(folder: Path, index: int) -> Path:
+    return folder / f"train-{index // IMAGES_PER_SHARD:04}.bin"

@@ -21,23 +21,22 @@ class Stage(StrEnum):
 
 def stage(name: Annotated[Stage, typer.Argument(help="The stage.")]) -> None:
     """Do one stage's work, without DVC or Prefect. dvc.yaml calls this."""
-    from contextlib import nullcontext
-
     from filelock import FileLock
 
     from boxwright.errors import TransientError
-    from boxwright_pipelines.lifetime import end_with_parent, lasting_imports
+    from boxwright_pipelines.lifetime import end_with_parent, keep_freed_memory, lasting_imports
     from boxwright_pipelines.project.paths import Project
 
     project = Project.find()
     os.chdir(project.root)
-    worker = "TORCHELASTIC_RUN_ID" in os.environ  # its launcher holds the lock
-    if worker or "DVC_STAGE" in os.environ:
+    if "DVC_STAGE" in os.environ:
         end_with_parent()
+    if name in (Stage.TRAIN, Stage.EVALUATE, Stage.EXPORT):
+        keep_freed_memory()
     with lasting_imports():
         module = import_module(f"boxwright_pipelines.stages.{name}")
     try:
-        with nullcontext() if worker else FileLock(project.state / "stage.lock"):
+        with FileLock(project.state / "stage.lock"):
             module.run(project)
     except TransientError as error:
         print(f"Error: {error}", file=sys.stderr)

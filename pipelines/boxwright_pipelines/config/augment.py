@@ -6,12 +6,19 @@ from pydantic import Field
 
 from boxwright_pipelines.config.section import Auto, Section
 
+Chance = Annotated[float, Field(ge=0, le=1)]
+
 
 class AugmentParams(Section):
-    flip_left_right: float = Field(default=0.5, ge=0, le=1)
-    """Chance of a mirror image. Set 0 where left and right tell classes apart."""
-    flip_up_down: float = Field(default=0.0, ge=0, le=1)
-    """Chance of an upside-down image. 0.5 suits microscopes and views from above."""
+    flip_left_right: Auto | Chance = "auto"
+    """Chance of a mirror image. auto is 0.5, or 0 if mirroring turns one class into another."""
+
+    flip_up_down: Auto | Chance = "auto"
+    """Chance of an upside-down image. auto is 0.5 if the objects have no upright, or else 0."""
+
+    quarter_turn: Auto | Chance = "auto"
+    """Chance of a quarter turn. auto is 0.5 if objects lie any way round, as seen from above."""
+
     scale: float = Field(default=0.35, ge=0, le=3)
     """Zoom in or out by a factor of up to 1 + scale."""
     stretch: float = Field(default=0.1, ge=0, le=1)
@@ -22,8 +29,8 @@ class AugmentParams(Section):
     """Chance of a close crop, enlarged up to twice, that keeps min_visible of each object in it."""
     min_visible: float = Field(default=0.3, ge=0, le=1)
     """An object with less than this share in view counts as neither object nor background."""
-    mosaic: Auto | Annotated[float, Field(ge=0, le=1)] = "auto"
-    """Chance of four images in a detector's picture. auto is 0.5, or 0 for large objects."""
+    mosaic: Auto | Chance = "auto"
+    """Chance of four images in one, for a detector. auto is 0.5, or 0 for large objects."""
     brightness: float = Field(default=0.25, ge=0, le=1)
     """Change brightness by up to this share."""
     contrast: float = Field(default=0.2, ge=0, le=1)

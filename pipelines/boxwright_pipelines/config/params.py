@@ -35,7 +35,7 @@ class Params(Section):
     model: ModelParams = ModelParams()
     """The network."""
     augment: AugmentParams = AugmentParams()
-    """Random changes to the training pictures. 0 turns any of them off."""
+    """Random changes to the training images. 0 turns any of them off."""
     train: TrainParams = TrainParams()
     """How the model learns. What auto chose is printed when training starts."""
     detect: DetectParams = DetectParams()
@@ -44,6 +44,11 @@ class Params(Section):
     """Smaller variants of the model, each written only if it loses at most 0.01 on validation."""
     release: ReleaseParams = ReleaseParams()
     """What `boxwright run` asks of a model before it goes live."""
+
+    @property
+    def exports(self) -> ExportParams:
+        """A release that serves INT8 needs that file."""
+        return self.export.model_copy(update={"int8": self.export.int8 or self.release.int8})
 
 
 def load_params(path: Path) -> Params:

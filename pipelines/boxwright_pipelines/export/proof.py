@@ -1,7 +1,8 @@
-"""Proves on real images that an ONNX graph answers as its checkpoint does."""
+"""Proves on real images that an ONNX graph predicts as its checkpoint does."""
 
 import copy
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -9,157 +10,177 @@ import onnxruntime
 import torch
 from numpy.typing import NDArray
 
+from boxwright.detections import Detections
 from boxwright.errors import BoxwrightError
-from boxwright.images import ImageSource, Pixels, fit_image, load_image
+from boxwright.images import Pixels, fit_image, load_image
 from boxwright.metadata import INPUT_NAME, OUTPUT_NAMES
-from boxwright_components.boxes.detection import Detections
+from boxwright_components.boxes import detection
 from boxwright_components.boxes.iou import box_iou
 from boxwright_pipelines.datasets.dataset import Dataset
-from boxwright_pipelines.export.graph import AFTER_NMS, BEFORE_NMS
-from boxwright_pipelines.training.answering import Selection, TorchModel
+from boxwright_pipelines.models.onnx_tail import AFTER_NMS, BEFORE_NMS
+from boxwright_pipelines.models.postprocess import PostProcessor
+from boxwright_pipelines.training.torch_model import TorchModel
 
-BATCH_SIZES = (1, 2, 33)
+MAX_BATCH, MIN_BATCH = 33, 3  # of the last batch, after one of 1 image and one of 2
+# What that batch may cost, in input pixels times the weights or the classes that each meets.
+MAX_PIXEL_WEIGHTS, MAX_PIXEL_CLASSES = 2e13, 1e9
 BOX_TOLERANCE = 0.5  # pixels of the input
 SCORE_TOLERANCE = 0.001
 IOU_TOLERANCE = 0.01
-TORCH_BATCH = 8
+PAIRS_AT_ONCE = 1 << 22
 
 Floats = NDArray[np.float32]
-Rows = tuple[Floats, Floats, NDArray[np.int64]]  # one image's boxes in pixels, scores and labels
 
 
 def prove(checkpoint: TorchModel, model: onnx.ModelProto, dataset: Dataset) -> str:
     """Compare in float32 on the CPU, step by step. Returns a sentence on what was found."""
-    info, selection = checkpoint.info, checkpoint.selection
-    pixels = _images(dataset, info.width, info.height)
-    parts = [
-        checkpoint.before_nms(pixels[first : first + TORCH_BATCH])
-        for first in range(0, len(pixels), TORCH_BATCH)
-    ]
-    expected = [torch.cat(outputs).numpy() for outputs in zip(*parts, strict=True)]
-    scale = np.array([info.width, info.height] * 2, np.float32)
+    task, processor = checkpoint.info.task, checkpoint.processor
+    session = _open(model, (*BEFORE_NMS[task], *AFTER_NMS[:3]) if processor else ())
+    names = [output.name for output in session.get_outputs()]
+    gaps = []
+    for batch in _batches(checkpoint, dataset):
+        values = session.run(None, {INPUT_NAME: batch})
+        for index in range(len(batch)):
+            own = slice(index, index + 1)
+            outputs = {name: value[own] for name, value in zip(names, values, strict=True)}
+            gaps.append(_compare(checkpoint, batch[own], outputs))
+    found = _describe(*np.max(gaps, axis=0))
+    return f"The ONNX file predicts as the checkpoint does on {len(gaps)} images: {found}."
 
-    inner = (*BEFORE_NMS[info.task], *AFTER_NMS[:3]) if selection else ()
-    outputs = _run(model, pixels, inner)
-    *boxes, scores = (outputs[name] for name in BEFORE_NMS[info.task])
-    score_gap = float(np.abs(scores - expected[-1]).max())
-    box_gap = float(np.abs((boxes[0] - expected[0]) * scale).max()) if boxes else 0.0
-    found = f"scores within {score_gap:.1e}" + (
-        f", boxes within {box_gap:.1e} pixel" if boxes else ""
-    )
-    _require(score_gap <= SCORE_TOLERANCE and box_gap <= BOX_TOLERANCE, f"it has only {found}")
 
-    if selection:
+def _compare(checkpoint: TorchModel, pixels: Pixels, outputs: dict[str, np.ndarray]) -> list[float]:
+    """Check the file's outputs for a batch of one. Returns its largest gaps before NMS."""
+    processor = checkpoint.processor
+    size = pixels.shape[2], pixels.shape[1]
+    scale = np.array(size * 2, np.float32)
+    *boxes, scores = (outputs[name] for name in BEFORE_NMS[checkpoint.info.task])
+    *due_boxes, due_scores = (output.numpy() for output in checkpoint.before_nms(pixels))
+    _require(scores.shape == due_scores.shape, f"it has other anchors at {size[0]} x {size[1]}")
+    gaps = [float(np.abs(scores - due_scores).max())]
+    gaps += [float(np.abs((boxes[0] - due_boxes[0]) * scale).max())] if boxes else []
+    close = all(np.array(gaps) <= [SCORE_TOLERANCE, BOX_TOLERANCE][: len(gaps)])
+    _require(close, f"it has only {_describe(*gaps)}")
+    if processor:
         kept = [outputs[name] for name in AFTER_NMS[:3]]
         kept.append(np.count_nonzero(kept[1], axis=1))  # the vote needs no count, so none is made
-        for image, rows in enumerate(_rows(kept, scale)):
-            check_detections(rows, expected[0][image] * scale, expected[1][image], selection)
+        check_nms(_rows(kept, size), due_boxes[0][0] * scale, due_scores[0], processor)
         # From the file's own survivors and anchors: after a near tie the checkpoint has other
         # survivors, and the IoU of slivers is mostly rounding.
-        survivors = Detections(*map(torch.from_numpy, kept))
-        refined = selection.refine(survivors, *map(torch.from_numpy, (*boxes, scores)))
-        final = _rows([outputs[name] for name in OUTPUT_NAMES[info.task]], scale)
-        for rows, due in zip(final, _rows([each.numpy() for each in refined], scale), strict=True):
-            check_alike(rows, due, selection.score_threshold)
-    return f"The ONNX file answers as the checkpoint does on {len(pixels)} images: {found}."
+        survivors = detection.Detections(*map(torch.from_numpy, kept))
+        voted = processor.vote(survivors, *map(torch.tensor, (boxes[0], scores, pixels)))
+        final = _rows([outputs[name] for name in OUTPUT_NAMES["detect"]], size)
+        due = _rows([each.numpy() for each in voted], size)
+        for rows, others in ((final, due), (due, final)):
+            faint = rows.scores <= processor.score_threshold + SCORE_TOLERANCE
+            _require((_occur_in(others, rows) | faint).all(), "its vote gives other detections")
+    return gaps
 
 
-def check_alike(first: Rows, second: Rows, floor: float) -> None:
-    """Require the same detections in any order, apart from those that only just pass `floor`."""
-    for rows, others in ((first, second), (second, first)):
-        faint = rows[1] <= floor + SCORE_TOLERANCE
-        _require((_occur_in(others, rows) | faint).all(), "its vote gives other detections")
-
-
-def check_detections(
-    detections: Rows, anchor_boxes: Floats, anchor_scores: Floats, selection: Selection
+def check_nms(
+    found: Detections, anchor_boxes: Floats, anchor_scores: Floats, processor: PostProcessor
 ) -> None:
     """Require that one image's detections are a right NMS of the checkpoint's anchors.
 
-    Two right answers can differ wholesale after one near tie, so they are not compared with each
+    Two right results can differ wholesale after one near tie, so they are not compared with each
     other. The three rules here are what greedy NMS means, each with a little slack.
     """
-    boxes, scores, labels = detections
-    anchor, label = np.nonzero(anchor_scores >= scores.min(initial=1) - SCORE_TOLERANCE)
-    known = _occur_in((anchor_boxes[anchor], anchor_scores[anchor, label], label), detections)
-    _require(known.all(), "it reports a detection that the checkpoint does not have")
 
-    solid = (boxes[:, 2:] - boxes[:, :2]).min(1) > 1  # the IoU of slivers is mostly rounding
-    rivals = (labels[:, None] == labels) & ~np.eye(len(labels), dtype=bool) & solid
-    overlapping = _iou(boxes, boxes) > selection.iou_threshold + IOU_TOLERANCE
-    _require(not (rivals & overlapping).any(), "it keeps a box that NMS should have dropped")
+    def pairs_over(least: float) -> Detections:
+        anchor, class_id = np.nonzero(anchor_scores > least)
+        return Detections(anchor_boxes[anchor], anchor_scores[anchor, class_id], class_id)
 
-    ranked = np.sort(anchor_scores, axis=None)[::-1]
-    cut_off = max(
-        selection.score_threshold,
-        ranked[selection.max_candidates] if len(ranked) > selection.max_candidates else 0,
-        scores[-1] if len(scores) == selection.max_detections else 0,
-    )
-    anchor, label = np.nonzero(anchor_scores > cut_off + SCORE_TOLERANCE)
-    due = anchor_boxes[anchor]
-    covers = _iou(due, boxes) > selection.iou_threshold - IOU_TOLERANCE
-    covers &= (label[:, None] == labels) & (
-        scores >= anchor_scores[anchor, label, None] - SCORE_TOLERANCE
-    )
-    sliver = (due[:, 2:] - due[:, :2]).min(1) <= 1
-    _require((covers.any(1) | sliver).all(), "it loses a detection that the checkpoint has")
+    possible = pairs_over(found.scores.min(initial=1) - SCORE_TOLERANCE)
+    known = _occur_in(possible, found).all()
+    _require(known, "it reports a detection that the checkpoint does not have")
+
+    solid = _without_slivers(found)
+    rivals = _count_overlapping(solid, solid, processor.iou_threshold + IOU_TOLERANCE)
+    _require((rivals <= 1).all(), "it keeps a box that NMS should have dropped")
+
+    candidates, cut_off = processor.max_candidates, processor.score_threshold
+    if anchor_scores.size > candidates:
+        cut_off = max(cut_off, np.partition(anchor_scores, -candidates - 1, None)[-candidates - 1])
+    if len(found) == processor.max_detections:
+        cut_off = max(cut_off, found.scores[-1])
+    due = _without_slivers(pairs_over(cut_off + SCORE_TOLERANCE))
+    covers = _count_overlapping(due, found, processor.iou_threshold - IOU_TOLERANCE)
+    _require(covers.all(), "it loses a detection that the checkpoint has")
 
 
-def _occur_in(others: Rows, rows: Rows) -> NDArray[np.bool_]:
+def _count_overlapping(rows: Detections, others: Detections, iou: float) -> NDArray[np.int64]:
+    """For each row, how many `others` of its class score as well and overlap it by over `iou`."""
+    counts = np.zeros(len(rows), np.int64)
+    step = PAIRS_AT_ONCE // max(1, len(others))
+    for first in range(0, len(rows), step):
+        part = rows[first : first + step]
+        over = box_iou(torch.from_numpy(part.boxes), torch.from_numpy(others.boxes)).numpy() > iou
+        over &= part.class_ids[:, None] == others.class_ids
+        over &= others.scores >= part.scores[:, None] - SCORE_TOLERANCE
+        counts[first : first + step] = over.sum(1)
+    return counts
+
+
+def _without_slivers(rows: Detections) -> Detections:
+    """The IoU of slivers is mostly rounding."""
+    return rows[(rows.boxes[:, 2:] - rows.boxes[:, :2]).min(1) > 1]
+
+
+def _occur_in(others: Detections, rows: Detections) -> NDArray[np.bool_]:
     """Whether each row is one of `others`, within the tolerances."""
-    # Only boxes with nearly the same sum can be alike, and sorting finds those.
-    sums, other_sums = rows[0].sum(1), others[0].sum(1)
-    order = other_sums.argsort()
-    spans = np.searchsorted(other_sums[order], sums[:, None] + np.array([-4, 4]) * BOX_TOLERANCE)
-    row = np.repeat(np.arange(len(sums)), spans[:, 1] - spans[:, 0])
+    # Only boxes of one class with nearly the same sum can be alike, and sorting finds those.
+    keys, other_keys = (each.boxes.sum(1) + 1e5 * each.class_ids for each in (rows, others))
+    order = other_keys.argsort()
+    spans = np.searchsorted(other_keys[order], keys[:, None] + np.array([-4, 4]) * BOX_TOLERANCE)
+    row = np.repeat(np.arange(len(keys)), spans[:, 1] - spans[:, 0])
     other = np.concatenate([order[:0], *(order[start:end] for start, end in spans)])
-    alike = (
-        (np.abs(rows[0][row] - others[0][other]) <= BOX_TOLERANCE).all(1)
-        & (np.abs(rows[1][row] - others[1][other]) <= SCORE_TOLERANCE)
-        & (rows[2][row] == others[2][other])
-    )
-    return np.isin(np.arange(len(sums)), row[alike])
+    alike = (np.abs(rows.boxes[row] - others.boxes[other]) <= BOX_TOLERANCE).all(1)
+    alike &= np.abs(rows.scores[row] - others.scores[other]) <= SCORE_TOLERANCE
+    return np.isin(np.arange(len(keys)), row[alike])
 
 
-def _images(dataset: Dataset, width: int, height: int) -> Pixels:
-    """A wide crop, a tall crop, a blank image, and whole images from across the dataset."""
-    places = np.linspace(0, len(dataset.samples) - 1, sum(BATCH_SIZES) - 3).astype(int)
-    whole = [dataset.read(dataset.samples[place]) for place in places]
-    first = load_image(whole[0])
-    wide = first.crop((0, 0, first.width, -(-first.height // 3)))
-    tall = first.crop((0, 0, -(-first.width // 3), first.height))
-    blank = np.zeros((height, width, 3), np.uint8)
-    sources: list[ImageSource] = [wide, tall, blank, *whole]
-    return np.stack([fit_image(source, width, height).pixels for source in sources])
+def _batches(checkpoint: TorchModel, dataset: Dataset) -> Iterator[Pixels]:
+    """A wide crop; a tall crop and a blank image; then whole images from across the dataset.
+
+    A file that takes any size gets each batch in another shape.
+    """
+    config, levels = checkpoint.model.config.input, dataset.value_range
+    width, height = usual = tuple(map(min, config.usual_size, (config.width, config.height)))
+    wide, tall = (usual, usual) if config.resize == "stretch" else ((width, 32), (64, height))
+    first = load_image(dataset.read(dataset.samples[0]), levels)
+    yield fit_image(first.crop((0, 0, first.width, -(-first.height // 3))), *wide).pixels[None]
+    strip = fit_image(first.crop((0, 0, -(-first.width // 3), first.height)), *tall).pixels
+    yield np.stack([strip, np.zeros_like(strip)])
+
+    weights = sum(weight.numel() for weight in checkpoint.model.parameters())
+    room = min(MAX_PIXEL_WEIGHTS / weights, MAX_PIXEL_CLASSES / len(dataset.classes))
+    count = int(np.clip(room / math.prod(usual), MIN_BATCH, MAX_BATCH))
+    places = np.linspace(0, len(dataset.samples) - 1, count).astype(int)
+    images = (dataset.read(dataset.samples[place]) for place in places)
+    yield np.stack([fit_image(image, width, height, levels).pixels for image in images])
 
 
-def _run(model: onnx.ModelProto, pixels: Pixels, inner: Sequence[str]) -> dict[str, np.ndarray]:
-    """The model's outputs by name, and with them the `inner` values of its graph."""
+def _open(model: onnx.ModelProto, inner: Sequence[str]) -> onnxruntime.InferenceSession:
+    """A session that also gives the `inner` values of the graph."""
     opened = copy.deepcopy(model)
     opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
-    session = onnxruntime.InferenceSession(
+    return onnxruntime.InferenceSession(
         opened.SerializeToString(), providers=["CPUExecutionProvider"]
     )
-    batches = np.split(pixels, np.cumsum(BATCH_SIZES)[:-1])
-    parts = zip(*(session.run(None, {INPUT_NAME: batch}) for batch in batches), strict=True)
-    outputs = zip(opened.graph.output, parts, strict=True)
-    return {output.name: np.concatenate(values) for output, values in outputs}
 
 
-def _rows(detections: Sequence[np.ndarray], scale: Floats) -> list[Rows]:
-    return [
-        (boxes[:count] * scale, scores[:count], labels[:count])
-        for boxes, scores, labels, count in zip(*detections, strict=True)
-    ]
+def _rows(outputs: Sequence[np.ndarray], size: tuple[int, int]) -> Detections:
+    boxes, scores, class_ids, count = (output[0] for output in outputs)
+    return Detections(boxes, scores, class_ids)[:count].scale(*size)
 
 
-def _iou(first: Floats, second: Floats) -> Floats:
-    return box_iou(torch.from_numpy(first), torch.from_numpy(second)).numpy()
+def _describe(score_gap: float, box_gap: float | None = None) -> str:
+    boxes = "" if box_gap is None else f", boxes within {box_gap:.1e} pixel"
+    return f"scores within {score_gap:.1e}{boxes}"
 
 
 def _require(holds: bool | np.bool_, fault: str) -> None:
     if not holds:
         raise BoxwrightError(
-            f"No ONNX file was written, as it does not answer as the checkpoint does: {fault}.\n"
+            f"No ONNX file was written, as it does not predict as the checkpoint does: {fault}.\n"
             "If you chose model.backbone, it may not export faithfully: try another."
         )

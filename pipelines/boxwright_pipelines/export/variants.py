@@ -3,6 +3,8 @@
 import copy
 import logging
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +15,15 @@ import onnx
 
 from boxwright import load
 from boxwright.atomic import write_atomically
-from boxwright.images import fit_image
+from boxwright.images import Pixels
 from boxwright.metadata import INPUT_NAME, ModelInfo
+from boxwright_pipelines.augmentation.shards import ResizedImages
+from boxwright_pipelines.augmentation.sizing import CELL
 from boxwright_pipelines.datasets.dataset import Dataset
 from boxwright_pipelines.evaluation.metrics import TITLES, Metrics
 from boxwright_pipelines.evaluation.scoring import predict_samples, score
 from boxwright_pipelines.export.graph import finish_model
-from boxwright_pipelines.training.answering import Selection
+from boxwright_pipelines.training.torch_model import TorchModel
 
 MOST_LOSS = 0.01  # of mAP or accuracy, on the validation split
 CALIBRATION_IMAGES = 64
@@ -33,7 +37,7 @@ _LAYERS = ("Conv", "Gemm", "MatMul")
 class Variants:
     path: Path  # of the float model
     network: onnx.ModelProto
-    selection: Selection | None
+    checkpoint: TorchModel
     info: ModelInfo
     dataset: Dataset
 
@@ -41,9 +45,13 @@ class Variants:
         """Calibrate on training images. Returns a sentence on the outcome."""
         samples = self.dataset.split("train")
         chosen = samples[:: -(-len(samples) // CALIBRATION_IMAGES)]
-        size = self.info.width, self.info.height
-        images = [fit_image(self.dataset.read(sample), *size).pixels for sample in chosen]
+        resized = ResizedImages(self.dataset, chosen, self.checkpoint.model.config.input)
+        images = [self._first_tile(image.pixels) for image in resized]
         return self._write_if_accurate(_quantize(self.network, images), "int8", "int8")
+
+    def _first_tile(self, pixels: Pixels) -> Pixels:
+        tile = pixels[: self.info.height, : self.info.width]
+        return np.pad(tile, [*((0, -side % CELL) for side in tile.shape[:2]), (0, 0)], "edge")
 
     def write_fp16(self) -> str:
         from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -60,7 +68,7 @@ class Variants:
         self, network: onnx.ModelProto, precision: Literal["int8", "float16"], suffix: str
     ) -> str:
         info = replace(self.info, precision=precision)
-        content = finish_model(network, self.selection, info).SerializeToString()
+        content = finish_model(network, self.checkpoint.processor, info).SerializeToString()
         path = self.path.with_suffix(f".{suffix}.onnx")
         with tempfile.TemporaryDirectory() as folder:
             trial = Path(folder, path.name)
@@ -97,8 +105,7 @@ def _quantize(network: onnx.ModelProto, images: list[np.ndarray]) -> onnx.ModelP
     nodes = network.graph.node
     layers = [place for place, node in enumerate(nodes) if node.op_type in _LAYERS]
     body = _body(network.graph) - {node.name for node in nodes[: layers[FLOAT_FIRST_LAYERS]]}
-    logging.getLogger().setLevel(logging.ERROR)  # the quantizer gives advice there
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _no_advice():
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         onnx.save(network, source)
         # Unsigned activations with 7-bit signed weights are what AVX2 multiplies without overflow.
@@ -113,6 +120,17 @@ def _quantize(network: onnx.ModelProto, images: list[np.ndarray]) -> onnx.ModelP
             reduce_range=True,
         )
         return onnx.load(target)
+
+
+@contextmanager
+def _no_advice() -> Iterator[None]:
+    """The quantizer logs advice through the root logger, which would give that a handler."""
+    root = logging.getLogger()
+    handlers, root.handlers = root.handlers, [logging.NullHandler()]
+    try:
+        yield
+    finally:
+        root.handlers = handlers
 
 
 def _body(graph: onnx.GraphProto) -> set[str]:

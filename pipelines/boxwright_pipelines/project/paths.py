@@ -19,6 +19,12 @@ class Project(Artifacts):
         self.home = Path(re.sub(r"/\.dvc/tmp/exps/(standalone/)?[^/]+", "", root.as_posix()))
         self.releases = root / "releases"  # no stage's output, which DVC would delete
 
+        # `dvc exp run --temp` works in a copy that has only what git and DVC track. The data,
+        # the releases and the feature cache stay at home, where relative paths start.
+        copies = (folder for folder in root.parents if folder.match(".dvc/tmp/exps"))
+        self.home = next((folder.parents[2] for folder in copies), root)
+        self.features = Artifacts(self.home).features
+
     @classmethod
     def find(cls) -> "Project":
         """The project that holds the working directory."""

@@ -66,6 +66,7 @@ class TrainPlan(Plan, frozen=True):
 class EvaluatePlan(Plan, frozen=True):
     stage = "evaluate"
     device: str
+    cache_gb: float
     detect: DetectParams
 
 
@@ -77,18 +78,3 @@ class ExportPlan(Plan, frozen=True):
 
 class ReportPlan(Plan, frozen=True):
     stage = "report"
-
-
-def starting_checkpoint(project: Project, params: TrainParams) -> Path | None:
-    """The checkpoint that `train.start_from` names."""
-    if isinstance(params.start_from, int):
-        from boxwright_pipelines.releases.store import release_folder
-
-        return release_folder(project, params.start_from) / project.checkpoint.name
-    return project.root / Path(params.start_from).expanduser() if params.start_from else None
-
-
-def weights_file(root: Path, params: ModelParams) -> Path | None:
-    """The file that `model.weights` names, if it names one."""
-    named = params.weights not in ("pretrained", "none")
-    return root / Path(params.weights).expanduser() if named else None

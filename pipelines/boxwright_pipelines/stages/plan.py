@@ -13,62 +13,75 @@ from boxwright_pipelines.datasets.sources.credentials import STASH_NAME, stash_c
 from boxwright_pipelines.datasets.sources.fingerprint import fingerprint
 from boxwright_pipelines.datasets.sources.listing import hash_file
 from boxwright_pipelines.project import plans
-from boxwright_pipelines.project.code_hash import code_hash
+from boxwright_pipelines.project.code_hash import CodeHasher
 from boxwright_pipelines.project.paths import Project
+from boxwright_pipelines import models
+from boxwright_pipelines.models import DEFAULT_MODELS, config_class
+from boxwright_pipelines.stages.starting_files import starting_files
+from boxwright_pipelines.training.starting_hashes import hash_starting_files
+
+_FAMILY_PARTS: dict[str, tuple[str, ...]] = {
+    "download": (),
+    "augment": ("config.Config",),
+    "train": ("network.Model",),
+    "evaluate": ("network.Model",),
+    "export": ("network.Model",),
+    "report": (),
+}
 
 
 def run(project: Project) -> None:
     params = load_params(project.params)
+    hasher = CodeHasher(project.state / "code.json")
+    code = {stage: _code(hasher, stage, params) for stage in _FAMILY_PARTS}
+    hasher.save()
     shape = ModelParams(name=params.model.name, image_size=params.model.image_size)
     stages: list[plans.Plan] = [
-        plans.AugmentPlan(code=_code("augment"), model=shape, augment=params.augment),
+        plans.AugmentPlan(code=code["augment"], model=shape, augment=params.augment),
         plans.TrainPlan(
-            code=_code("train"),
+            code=code["train"],
             seed=params.seed,
             model=params.model,
             train=params.train,
-            starting_files=_starting_files(project, params),
+            starting_files=_starting_hashes(project, params),
         ),
         plans.EvaluatePlan(
-            code=_code("evaluate"), device=params.train.device, detect=params.detect
+            code=code["evaluate"], device=params.train.device, cache_gb=params.train.cache_gb, detect=params.detect
         ),
-        plans.ExportPlan(code=_code("export"), detect=params.detect, export=params.export),
-        plans.ReportPlan(code=_code("report")),
+        plans.ExportPlan(code=code["export"], detect=params.detect, export=params.exports),
+        plans.ReportPlan(code=code["report"]),
     ]
     if not _download_is_frozen(project):
         _take_from_home(project)
         content = fingerprint(params.data, project.state, project.home)
         _keep_splits(project, params.data)
         data = params.data.model_copy(update={"source": plans.SOURCE_LEFT_OUT})
-        stages.append(plans.DownloadPlan(code=_code("download"), data=data, content=content))
+        stages.append(plans.DownloadPlan(code=code["download"], data=data, content=content))
         sources = (stash_credentials(source, project.state) for source in params.data.sources)
         write_atomically(project.planned_source, "\n".join(sources))
     for plan in stages:
         plan.write(project)
 
 
-def _code(stage: str) -> str:
-    return code_hash(f"{__package__}.{stage}")
+def _code(hasher: CodeHasher, stage: str, params: Params) -> str:
+    """With the model families that the stage may load, which it does by name."""
+    asked = params.model.name
+    names = list(DEFAULT_MODELS.values()) if asked == "auto" else [asked]
+    if stage == "train" and params.train.unlabelled != 0:
+        names += [teacher[0] for name in names if (teacher := config_class(name).teacher)]
+    parts = [f"{models.__name__}.{name}.{part}" for name in names for part in _FAMILY_PARTS[stage]]
+    return hasher.hash(f"{__package__}.{stage}.run", *parts)
 
 
-def _starting_files(project: Project, params: Params) -> tuple[str, ...]:
-    files = {
-        "train.start_from": plans.starting_checkpoint(project, params.train),
-        "model.weights": plans.weights_file(project.root, params.model),
-    }
-    hashes = []
-    for key, path in files.items():
-        if path is None:
-            continue
-        if not path.is_file():
-            raise BoxwrightError(f"params.yaml: {key}: there is no file {path}.")
-        if path.resolve().is_relative_to(project.checkpoint.parent.resolve()):
+def _starting_hashes(project: Project, params: Params) -> tuple[str, ...]:
+    checkpoint, weights = starting_files(project, params.model, params.train)
+    for key, path in (("train.start_from", checkpoint), ("model.weights", weights)):
+        if path and path.resolve().is_relative_to(project.checkpoint.parent.resolve()):
             raise BoxwrightError(
                 f"params.yaml: {key}: DVC deletes {path} before it trains again. "
                 "Copy it out of artifacts/ and name the copy."
             )
-        hashes.append(hash_file(path))
-    return tuple(hashes)
+    return hash_starting_files(checkpoint, weights)
 
 
 def _take_from_home(project: Project) -> None:

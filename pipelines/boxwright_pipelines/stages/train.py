@@ -1,16 +1,22 @@
-"""Trains the model, in this process or in one for each device."""
+"""Trains the model."""
 
 from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.project.plans import TrainPlan
-from boxwright_pipelines.training.devices import join_team
-from boxwright_pipelines.training.job import train
-from boxwright_pipelines.training.torchrun import launch_workers, needs_workers
+from boxwright_pipelines.stages.starting_files import starting_files
+from boxwright_pipelines.training.job import TrainJob, train_model
 
 
 def run(project: Project) -> None:
     plan = TrainPlan.read(project)
-    if needs_workers(plan.train):
-        launch_workers(plan.train)
-        return
-    with join_team(plan.train.device) as team:
-        train(project, plan, team)
+    checkpoint, weights = starting_files(project, plan.model, plan.train)
+    job = TrainJob(
+        root=project.root,
+        seed=plan.seed,
+        model=plan.model,
+        train=plan.train,
+        checkpoint=checkpoint,
+        weights=weights,
+        starting_hashes=plan.starting_files,
+        code_hash=plan.code,
+    )
+    train_model(job)

@@ -1,1 +1,1 @@
-"""The one training loop, and what it needs to know about each model."""
+"""The one training loop, with its checkpoints and devices."""

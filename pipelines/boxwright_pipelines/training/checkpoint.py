@@ -5,26 +5,24 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save
-from torch import Tensor
 
 from boxwright.atomic import write_atomically
+from boxwright_pipelines.models import build_model
+from boxwright_pipelines.models.base import TrainableModel
 from boxwright_pipelines.training import lineage
-from boxwright_pipelines.training.blueprint import METADATA_KEY, Blueprint, read_blueprint
-from boxwright_pipelines.training.learners import Learner, build_learner
+from boxwright_pipelines.training.checkpoint_format import config_metadata, read_config
 
 
-def save_checkpoint(
-    path: Path, blueprint: Blueprint, weights: dict[str, Tensor], trained_on: Iterable[str]
-) -> None:
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in weights.items()}
+def save_checkpoint(path: Path, model: TrainableModel, trained_on: Iterable[str]) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     tensors[lineage.TENSOR_NAME] = torch.from_numpy(lineage.pack_digests(trained_on))
-    write_atomically(path, save(tensors, {METADATA_KEY: blueprint.model_dump_json()}))
+    write_atomically(path, save(tensors, config_metadata(model.config)))
 
 
-def load_checkpoint(path: Path) -> Learner:
-    """The checkpoint's model, on the CPU and ready to answer."""
-    learner = build_learner(read_blueprint(path))
+def load_checkpoint(path: Path) -> TrainableModel:
+    """The checkpoint's model, on the CPU and ready to predict."""
+    model = build_model(read_config(path))
     weights = load_file(path)
     del weights[lineage.TENSOR_NAME]
-    learner.load_state_dict(weights)
-    return learner.eval()
+    model.load_state_dict(weights)
+    return model.eval()

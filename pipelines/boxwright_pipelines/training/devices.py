@@ -1,8 +1,7 @@
 """Where training runs: one device, or this process's place in a torchrun job."""
 
-import ctypes
 import os
-import platform
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,32 +13,33 @@ from torch import distributed
 
 from boxwright.errors import BoxwrightError
 from boxwright.parallel import core_count
+from boxwright.progress import say
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Team:
+class DistributedState:
     device: torch.device
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """The leader validates, prints and writes files."""
+    def is_main(self) -> bool:
+        """The main process validates, prints and writes files."""
         return self.rank == 0
 
-    def follow(self, value: T) -> T:
-        """The leader's `value`, in every process."""
+    def broadcast(self, value: T) -> T:
+        """The main process's `value`, in every process."""
         box = [value]
-        if self.size > 1:
+        if self.world_size > 1:
             distributed.broadcast_object_list(box)
         return box[0]
 
-    @property
-    def low_precision(self) -> torch.dtype | None:
+    def autocast_dtype(self, bfloat16_on_cpu: bool) -> torch.dtype | None:
         if self.device.type != "cuda":
-            return None
+            native = torch.cpu._is_avx512_bf16_supported()
+            return torch.bfloat16 if bfloat16_on_cpu and native else None
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
 
@@ -51,39 +51,74 @@ class Team:
 
 
 def choose_device(asked: str, index: int = 0) -> torch.device:
-    gpus = 0 if asked == "cpu" else torch.cuda.device_count()
-    if not gpus and asked != "cuda":
-        _keep_freed_memory()
+    """A GPU is chosen only once it has run a kernel: torch also counts those that it cannot use."""
+    if asked == "cpu" or (asked == "auto" and not torch.cuda.device_count()):
         return torch.device("cpu")
-    if index >= gpus:
+    require_gpus(index + 1)
+    device = torch.device("cuda", index)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the error says it too
+            torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
+        fault = (
+            f"torch cannot use the GPU: {cause}\nThis torch is built for CUDA "
+            f"{torch.version.cuda}: update the NVIDIA driver, or install a torch for this card."
+        )
+        if asked == "cuda" or distributed.is_torchelastic_launched():
+            raise BoxwrightError(f"params.yaml: train.device: {fault}") from error
+        say(f"Using the CPU, as {fault}")
+        return torch.device("cpu")
+    return device
+
+
+def require_gpus(count: int) -> None:
+    """Counting makes no CUDA context, which would hold memory on the card."""
+    if count > (gpus := torch.cuda.device_count()):
         raise BoxwrightError(
             f"params.yaml: train.device and train.devices ask for more than the {gpus} GPUs that "
             "torch sees. Check nvidia-smi, or change them."
         )
-    torch.cuda.set_device(index)
-    torch.backends.cudnn.benchmark = True
-    return torch.device("cuda", index)
 
 
 @contextmanager
-def join_team(asked: str) -> Iterator[Team]:
+def distributed_state(asked: str) -> Iterator[DistributedState]:
+    """torch's random state and cuDNN's settings are as they were once the block ends."""
     device = choose_device(asked, int(os.environ.get("LOCAL_RANK", 0)))
-    if not distributed.is_torchelastic_launched():
-        yield Team(device)
-        return
-    # The others wait while the leader validates, which is slow on a large split.
-    backend = "nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, timeout=timedelta(hours=1))
+    gpus = [device] if device.type == "cuda" else []
+    with (
+        torch.random.fork_rng(gpus),
+        torch.cuda.device(gpus[0] if gpus else -1),
+        _setting(torch.backends.cudnn, "benchmark", True),
+    ):
+        if not distributed.is_torchelastic_launched():
+            yield DistributedState(device)
+            return
+        # The others wait while the main process trains a teacher or validates.
+        distributed.init_process_group("nccl" if gpus else "gloo", timeout=timedelta(hours=12))
+        try:
+            yield DistributedState(device, distributed.get_rank(), distributed.get_world_size())
+        finally:
+            distributed.destroy_process_group()
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """As ONNX Runtime will predict, so that thresholds are chosen on the scores that it gives."""
+    with (
+        _setting(torch.backends.cudnn, "allow_tf32", False),
+        _setting(torch.backends.cuda.matmul, "allow_tf32", False),
+        _setting(torch.backends.cudnn, "benchmark", False),  # a search for each image's shape
+    ):
+        yield
+
+
+@contextmanager
+def _setting(owner: object, name: str, value: bool) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield
     finally:
-        distributed.destroy_process_group()
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the kernel, to be faulted in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # from malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
+        setattr(owner, name, before)

@@ -1,4 +1,4 @@
-"""The figures of each epoch, as the CSV files that DVC plots and the report draws."""
+"""The metrics of each epoch, as the CSV files that DVC plots and the report draws."""
 
 import csv
 import io

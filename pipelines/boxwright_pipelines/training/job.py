@@ -1,101 +1,118 @@
-"""One training process from its inputs to its checkpoint. torchrun starts one for each device."""
+"""Training, from the prepared images to a checkpoint, in this process or in one for each device."""
 
-import hashlib
+from datetime import timedelta
+from pathlib import Path
 
-import numpy as np
 import torch
+from pydantic import BaseModel
 
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
-from boxwright_pipelines.augmentation.pictures import Augmenter
+from boxwright_pipelines.artifacts import Artifacts
 from boxwright_pipelines.augmentation.recipe import Recipe
-from boxwright_pipelines.augmentation.shards import PackedSplit
-from boxwright_pipelines.config.detect import DetectParams
-from boxwright_pipelines.config.section import unless_auto
-from boxwright_pipelines.datasets.dataset import Dataset
+from boxwright_pipelines.augmentation.shards import ResizedImages, Shards
+from boxwright_pipelines.config.model import ModelParams
+from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.datasets.store import load_dataset
-from boxwright_pipelines.project.paths import Project
-from boxwright_pipelines.project.plans import TrainPlan, starting_checkpoint
-from boxwright_pipelines.training.answering import TorchModel
-from boxwright_pipelines.training.batches import Batches
+from boxwright_pipelines.models import build_model, config_class
+from boxwright_pipelines.models.config import Setup
+from boxwright_pipelines.training.assembly import assemble_loop
 from boxwright_pipelines.training.checkpoint import save_checkpoint
-from boxwright_pipelines.training.devices import Team
+from boxwright_pipelines.training.devices import DistributedState, distributed_state
+from boxwright_pipelines.training.fine_tuning import inherit
 from boxwright_pipelines.training.history import write_history
-from boxwright_pipelines.training.learners import Learner
 from boxwright_pipelines.training.lineage import trained_on
 from boxwright_pipelines.training.loop import DivergedError, Loop
-from boxwright_pipelines.training.resume import ResumeFile
-from boxwright_pipelines.training.schedule import choose_schedule
-from boxwright_pipelines.training.start import first_learner
-from boxwright_pipelines.training.trainer import Trainer
-from boxwright_pipelines.training.validation import validate
+from boxwright_pipelines.training.resume import Run
+from boxwright_pipelines.training.schedule import choose_effort
+from boxwright_pipelines.training.teacher import choose_unlabelled, pseudo_label
+from boxwright_pipelines.training.torchrun import launch_workers, needs_workers
 
 
-def train(project: Project, plan: TrainPlan, team: Team) -> None:
-    recipe, dataset = Recipe.load(project.recipe), load_dataset(project.dataset)
-    earlier = starting_checkpoint(project, plan.train)
-    samples = dataset.split("train")
-    seen = {sample.digest for sample in samples}.union(trained_on(earlier) if earlier else ())
+class TrainJob(BaseModel, frozen=True):
+    root: Path  # of the `Artifacts`
+    seed: int
+    model: ModelParams
+    train: TrainParams
+    checkpoint: Path | None = None  # what `train.start_from` names
+    weights: Path | None = None  # what `model.weights` names
+    starting_hashes: tuple[str, ...] = ()  # of those two
+    code_hash: str = ""
 
-    torch.manual_seed(plan.seed)
-    learner = first_learner(plan, recipe, dataset, earlier, project.root)
-    loop = _assemble_loop(project, plan, team, recipe, dataset, learner)
-    if team.leads:
-        backbone = learner.blueprint.backbone
-        say(
-            f"Training {recipe.model}{f' on {backbone}' if backbone else ''}: {len(samples)} "
-            f"images, {loop.schedule.epochs} epochs, batches of {loop.schedule.batch_size}, "
-            f"on {team.size} x {team.device.type}"
+
+def train_model(job: TrainJob) -> None:
+    artifacts = Artifacts(job.root)
+    if needs_workers(job.train):
+        launch_workers(job.train, job.model_dump_json())
+        return
+    with distributed_state(job.train.device) as state:
+        loop, seen = _assemble(job, artifacts, state)
+        try:
+            run = loop.fit()
+        except DivergedError as error:
+            kept = _keep_last_good(artifacts, loop, seen) if state.is_main else ""
+            raise BoxwrightError(
+                f"Training diverged: the loss or its gradients were not finite {error}. "
+                f"Lower train.learning_rate in params.yaml.{kept}"
+            ) from None
+        if state.is_main:
+            save_checkpoint(artifacts.checkpoint, loop.trainer.ema, seen)
+            write_history(artifacts, run.history)
+            _sum_up(run, loop, job.train)
+
+
+def _assemble(job: TrainJob, artifacts: Artifacts, state: DistributedState) -> tuple[Loop, set[str]]:
+    """The loop, and the digests of all that its model will have learned from."""
+    recipe, dataset = Recipe.load(artifacts.recipe), load_dataset(artifacts.dataset)
+    effort = choose_effort(job.train, state.device)
+    params = job.train.model_copy(update={"effort": effort})
+    setup = Setup(dataset, recipe.input, job.model, params, effort)
+    config = config_class(recipe.model).choose(recipe.model, setup, job.code_hash)
+    torch.manual_seed(job.seed)
+    if job.checkpoint:
+        model = inherit(config, job.checkpoint, job.model.backbone)
+    else:
+        model = build_model(config, str(job.weights or job.model.weights))
+    model.use_cache(artifacts.features, params.cache_gb)
+
+    labelled, taught = dataset.split("train"), choose_unlabelled(dataset, config, job.model, params)
+    if taught and state.is_main:
+        taught = pseudo_label(
+            taught, dataset, config, recipe.policy, params, job.seed, state.device, artifacts
         )
-    try:
-        run = loop.fit()
-    except DivergedError as error:
-        kept = _keep_last_good(project, loop, seen) if team.leads else ""
-        raise BoxwrightError(
-            f"Training diverged: the loss or its gradients were not finite {error}. "
-            f"Lower train.learning_rate in params.yaml.{kept}"
-        ) from None
-    if team.leads:
-        save_checkpoint(project.checkpoint, learner.blueprint, run.kept_weights, seen)
-        write_history(project, run.history)
-        score = run.history[run.kept_epoch - 1]["val_score"]
-        say(f"Kept epoch {run.kept_epoch}, whose validation score is {score:.3f}")
+    samples = labelled + state.broadcast(taught)
+    images = ResizedImages(dataset, samples, model.config.input, Shards(artifacts.shards))
+    origin = f"{job.model} {job.starting_hashes}"
+    resume = artifacts.state / "resume"
+    loop = assemble_loop(model, images, recipe.policy, params, job.seed, state, resume, origin)
+    if state.is_main:
+        backbone = f" on {model.config.backbone}" if model.config.backbone else ""
+        more = f" and {len(taught):,} that the teacher labelled" if taught else ""
+        say(
+            f"Training {config.model}{backbone}, {effort} effort: {len(labelled):,} images{more}, "
+            f"{loop.schedule.epochs} epochs, batches of {loop.schedule.batch_size}, "
+            f"on {state.world_size} x {state.device.type}"
+        )
+    seen = set(trained_on(job.checkpoint) if job.checkpoint else ())
+    return loop, seen.union(*(sample.digests for sample in samples))
 
 
-def _assemble_loop(
-    project: Project,
-    plan: TrainPlan,
-    team: Team,
-    recipe: Recipe,
-    dataset: Dataset,
-    learner: Learner,
-) -> Loop:
-    training = PackedSplit(dataset, "train", project.shards)
-    validation = PackedSplit(dataset, "val", project.shards)
-    labels = np.concatenate([sample.objects.class_ids for sample in training.samples])
-    class_counts = torch.from_numpy(np.bincount(labels, minlength=len(dataset.classes)))
-    schedule = choose_schedule(recipe, plan.train, len(training), len(validation))
-    augmenter = Augmenter(training, recipe.policy, recipe.window, plan.seed, dataset.task)
-    workers = unless_auto(plan.train.workers, team.loader_workers)
-    inputs = plan.model_dump_json(exclude={"train": {"workers"}}) + recipe.model_dump_json()
-    return Loop(
-        Trainer(learner, plan.train, class_counts, team),
-        Batches(augmenter, schedule.batch_size, team, workers),
-        schedule,
-        lambda average: validate(TorchModel(average, DetectParams()), validation),
-        ResumeFile(project.state / "resume", hashlib.sha256(inputs.encode()).hexdigest()),
-        team,
-        plan.seed,
-        plan.train.patience,
-    )
+def _sum_up(run: Run, loop: Loop, params: TrainParams) -> None:
+    score = run.history[run.kept_epoch - 1]["val_score"]
+    say(f"Kept epoch {run.kept_epoch}, whose validation score is {score:.3f}")
+    if params.epochs == "auto" and not run.history[-1]["out_of_time"]:
+        cost = loop.trainer.model.config.full_cost
+        other, cost = ("full", cost) if loop.schedule.effort == "quick" else ("quick", 1 / cost)
+        took, would = (timedelta(seconds=round(run.seconds * share)) for share in (1, cost))
+        say(f"The epochs took {took}. With train.effort: {other} they would take about {would}.")
 
 
-def _keep_last_good(project: Project, loop: Loop, seen: set[str]) -> str:
+def _keep_last_good(artifacts: Artifacts, loop: Loop, seen: set[str]) -> str:
     """Save the model of the last finished epoch, if there is one, and say where."""
     last = loop.resume.load()
     if not last.history:
         return ""
     loop.trainer.load_state_dict(last.trainer)
-    average, path = loop.trainer.average, project.state / "last-good.safetensors"
-    save_checkpoint(path, average.blueprint, average.state_dict(), seen)
+    path = artifacts.state / "last-good.safetensors"
+    save_checkpoint(path, loop.trainer.ema, seen)
     return f"\nThe model as it stood after epoch {len(last.history)} is in {path}."

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-from boxwright_pipelines.training.blueprint import read_blueprint
+from boxwright_pipelines.training.checkpoint_format import read_config
 
 TENSOR_NAME = "trained_on"
 
@@ -18,6 +18,6 @@ def pack_digests(digests: Iterable[str]) -> NDArray[np.uint8]:
 
 def trained_on(checkpoint: Path) -> frozenset[str]:
     """The digests of its training images, and those of every model it was fine-tuned from."""
-    read_blueprint(checkpoint)
+    read_config(checkpoint)
     with safe_open(checkpoint, "numpy") as file:
         return frozenset(row.tobytes().hex() for row in file.get_tensor(TENSOR_NAME))

@@ -1,5 +1,6 @@
 """What a killed run needs in order to go on. It is kept outside DVC's outputs."""
 
+import hashlib
 import io
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,10 @@ import torch
 from torch import Tensor
 
 from boxwright.atomic import write_atomically
+from boxwright.progress import say
 from boxwright_pipelines.training.history import Row
+
+DIGEST_BYTES = 32
 
 
 @dataclass
@@ -22,7 +26,7 @@ class Run:
     best_epoch: int = 0
     best_score: float = -1.0
     kept_epoch: int = 0  # the last one that tied with the best
-    kept_weights: dict[str, Tensor] = field(default_factory=dict)
+    kept_weights: list[Tensor] = field(default_factory=list)
     trainer: dict[str, Any] = field(default_factory=dict)
 
 
@@ -35,12 +39,18 @@ class ResumeFile:
     def load(self) -> Run:
         if not self._path.exists():
             return Run()
-        return Run(**torch.load(self._path, map_location="cpu", weights_only=True))
+        content = self._path.read_bytes()
+        # torch would not notice damage within a tensor.
+        if hashlib.sha256(content[DIGEST_BYTES:]).digest() != content[:DIGEST_BYTES]:
+            say(f"{self._path} is damaged, so training starts afresh")
+            return Run()
+        return Run(**torch.load(io.BytesIO(content[DIGEST_BYTES:]), "cpu", weights_only=True))
 
     def save(self, run: Run) -> None:
         content = io.BytesIO()  # torch's own writer would hide a full disk behind another error
         torch.save(vars(run), content)
-        write_atomically(self._path, content.getvalue())
+        digest = hashlib.sha256(content.getbuffer()).digest()
+        write_atomically(self._path, digest + content.getvalue())
         for other in self._path.parent.iterdir():
             if other != self._path:
                 other.unlink()

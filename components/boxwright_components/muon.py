@@ -25,7 +25,10 @@ def suits_muon(layer: nn.Module) -> bool:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, params: ParamsT, lr: float, weight_decay: float) -> None:
+    # As for torch's fused optimizers: 1 keeps this step's gradients out, without asking the host.
+    found_inf: Tensor | None = None
+
+    def __init__(self, params: ParamsT, lr: float = 1e-3, weight_decay: float = 0.0) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
@@ -41,6 +44,8 @@ class Muon(torch.optim.Optimizer):
     def _update(self, weights: list[Tensor], rate: float, decay: float) -> None:
         """Step weights of one shape together."""
         gradients = torch.stack([weight.grad for weight in weights]).flatten(2)  # type: ignore[misc]
+        if self.found_inf is not None:
+            gradients.masked_fill_(self.found_inf > 0, 0)
         state = self.state[weights[0]]
         if not state:
             state["momentum"] = torch.zeros_like(gradients)

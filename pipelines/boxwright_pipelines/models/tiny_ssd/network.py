@@ -8,9 +8,10 @@ from boxwright_components.boxes.coding import decode_offsets
 from boxwright_components.models.tiny_ssd import ANCHORS_PER_CELL, MIN_SIDE, TinySSD
 from boxwright_components.models.tiny_ssd_loss import tiny_ssd_loss
 from boxwright_pipelines.config.section import unless_auto
+from boxwright_pipelines.models.base import Criterion, TrainableModel, to_images
+from boxwright_pipelines.models.batch import Batch
+from boxwright_pipelines.models.tiny_ssd.config import Config
 from boxwright_pipelines.config.train import TrainParams
-from boxwright_pipelines.training.batches import Batch
-from boxwright_pipelines.training.learners.base import Learner, Objective, to_images
 
 TUTORIAL_RATE = 0.2
 TUTORIAL_WEIGHT_DECAY = 5e-4
@@ -18,29 +19,27 @@ TUTORIAL_CLASS_WEIGHT = 0.1
 NEGATIVES_PER_MATCH = 3.0
 
 
-class TinySSDLearner(Learner):
+class Model(TrainableModel[Config]):
     learning_rate = 4e-3
-    backbone_rate = 1.0
-    weight_decay = 0.05
 
     def build(self, weights: str) -> nn.Module:
-        if min(self.blueprint.size) < MIN_SIDE:
+        if min(self.config.input.window) < MIN_SIDE:
             raise BoxwrightError(
                 f"params.yaml: model.image_size: tiny_ssd needs {MIN_SIDE} or more."
             )
-        return TinySSD(len(self.blueprint.classes))
+        return TinySSD(len(self.config.classes))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         anchors, logits, offsets = self.network(to_images(pixels) / 255)
         boxes = decode_offsets(offsets.reshape(-1, anchors.shape[1], 4), anchors)
         return boxes.clamp(0, 1), logits.softmax(2)[..., 1:]
 
-    def objective(self, params: TrainParams, class_counts: Tensor) -> Objective:
-        size = torch.tensor(self.blueprint.size * 2, device=class_counts.device)
+    def criterion(self, params: TrainParams, class_counts: Tensor) -> Criterion:
+        size = torch.tensor(self.config.input.window * 2, device=class_counts.device)
         tutorial = params.tutorial_recipe
 
         def loss(batch: Batch) -> dict[str, Tensor]:
-            anchors, logits, offsets = self.network(to_images(batch.pixels) / 255)
+            anchors, logits, offsets = self.network(to_images(batch.inputs[0]) / 255)
             terms = tiny_ssd_loss(
                 anchors,
                 logits,
@@ -58,7 +57,8 @@ class TinySSDLearner(Learner):
         if not params.tutorial_recipe:
             return super().optimizers(params)
         rate = unless_auto(params.learning_rate, TUTORIAL_RATE)
-        return [torch.optim.SGD(self.parameters(), rate, weight_decay=TUTORIAL_WEIGHT_DECAY)]
+        decay = TUTORIAL_WEIGHT_DECAY
+        return [torch.optim.SGD(self.parameters(), rate, weight_decay=decay, fused=True)]
 
     def class_views(self) -> dict[str, Tensor]:
         """Row 0 of each view is the background's."""
@@ -70,4 +70,4 @@ class TinySSDLearner(Learner):
 
     @property
     def class_rows(self) -> tuple[str | None, ...]:
-        return (None, *self.blueprint.classes)
+        return (None, *self.config.classes)

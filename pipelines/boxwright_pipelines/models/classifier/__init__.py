@@ -1,0 +1,1 @@
+"""The default classifier: a pretrained timm backbone under a new output layer."""

@@ -1,0 +1,1 @@
+"""The default detector: a small pretrained backbone, a light neck, and an anchor-free head."""

@@ -1,0 +1,69 @@
+"""What `ssd` derives from the data."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from boxwright_pipelines.augmentation.sizing import CELL, DataShape, InputConfig, ObjectSizing
+from boxwright_pipelines.config.model import ImageSize
+from boxwright_pipelines.config.train import Effort
+from boxwright_pipelines.models.config import ModelConfig, Setup
+
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+SIZING = ObjectSizing(
+    small_pixels=18, min_side=256, usual_sides=(288, 640), window=352, max_tile=1280
+)
+TINY_PIXELS = 8  # small objects under this get a level of stride 4
+MIN_REG_MAX = 11
+
+# Close-ups need few pixels, and what is hard in them is to tell where an object ends. So the time
+# goes to a deeper backbone, which holds on to more of what it has learned. An object that fills
+# its image takes the image's shape, so stretching distorts it little.
+CLOSE_UP_BACKBONE = "efficientnet_b0.ra_in1k"
+CLOSE_UP_SIZING = replace(SIZING, usual_sides=(256, 256), mixed_shapes=3.0)
+
+
+class Config(ModelConfig, frozen=True):
+    task = "detect"
+    batch_size = 8
+    teacher = ("ssd_large", "quick")
+    full_cost = 4.0
+
+    strides: tuple[int, ...]  # of the neck's levels
+    reg_max: int  # a box's side lies up to this many strides from its anchor
+    close_ups: bool = False
+
+    @classmethod
+    def choose_input(cls, shape: DataShape, asked: ImageSize) -> InputConfig:
+        sizing = CLOSE_UP_SIZING if asked == "auto" and _are_close_ups(shape) else SIZING
+        return sizing.choose(shape, asked)
+
+    @classmethod
+    def derive(cls, setup: Setup) -> dict[str, Any]:
+        shape, params = setup.shape, setup.model
+        # A local file holds the usual backbone's weights, and the deeper one was tuned pretrained.
+        left_to_us = params.image_size == params.backbone == "auto"
+        close_ups = left_to_us and params.weights == "pretrained" and _are_close_ups(shape)
+        tiny = shape.small * math.sqrt(math.prod(setup.input.usual_size)) < TINY_PIXELS
+        return {
+            **setup.backbone_fields(*((CLOSE_UP_BACKBONE, 16) if close_ups else (BACKBONE, 8))),
+            "strides": (4, 8, 16, 32) if tiny else (8, 16, 32),
+            "reg_max": choose_reg_max(setup, MIN_REG_MAX),
+            "close_ups": close_ups,
+        }
+
+    def epochs(self, effort: Effort) -> float:
+        return 27 * (self.full_cost if effort == "full" else 1)
+
+
+def choose_reg_max(setup: Setup, least: int) -> int:
+    """The anchors that answer for a box lie near its middle, so 0.7 of its side is ample."""
+    return max(least, math.ceil(0.7 * setup.shape.longer_sides(setup.input).max() / CELL))
+
+
+def _are_close_ups(shape: DataShape) -> bool:
+    sides, images, _ = shape.objects
+    fill_images = np.median((sides / images).max(1)) > 0.5
+    return bool(fill_images and shape.small * SIZING.min_side >= SIZING.small_pixels)

@@ -1,0 +1,1 @@
+"""The detector of *Dive into Deep Learning*, trained from nothing."""
