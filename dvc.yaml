@@ -74,6 +74,10 @@ stages:
       - artifacts/export
     outs:
       - reports/index.html
+      - reports/label_mistakes.csv
+      - reports/fiftyone.json
+      - reports/label_mistakes.csv
+      - reports/fiftyone.json
 
 plots:
   - Loss:

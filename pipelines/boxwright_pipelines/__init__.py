@@ -1,6 +1,13 @@
-"""Turns labelled images into released models."""
+"""Turns labelled images into released models. `check`, `train` and `evaluate` need no project."""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from boxwright_pipelines.api import check, evaluate, train
+
+__all__ = ["check", "evaluate", "train"]
 
 # The libraries that the pipeline drives report usage unless told not to before they are imported.
 for _name, _value in {
@@ -15,3 +22,10 @@ for _name, _value in {
 # By default torch's idle threads spin for milliseconds. That starves the loader, and makes training
 # many times slower as soon as anything else wants a core.
 os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
+
+def __getattr__(name: str) -> object:
+    """The functions are imported on first use, so that the command line starts without them."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.api"), name)

@@ -61,7 +61,9 @@ def box_voting(
 def _anchors_around(x: Tensor, y: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
     """(B, 9 L, K) anchors for (B, 1, K) points. At an edge its cells stand in for the rest."""
     cells = columns * rows
-    first, columns, rows = (each[:, None, None] for each in (cells.cumsum(0) - cells, columns, rows))
+    first, columns, rows = (
+        each[:, None, None] for each in (cells.cumsum(0) - cells, columns, rows)
+    )
     steps = x.new_tensor([[-1], [0], [1]])
     column, row = (
         ((along[:, None] * count).floor() + steps).clamp(min=0).minimum(count - 1)

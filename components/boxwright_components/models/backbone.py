@@ -23,9 +23,7 @@ class Normalize(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         # On channels-last images, broadcasting three values is many times slower than a whole row.
         scale, shift = (
-            values.expand(1, 3, 1, images.shape[3]).contiguous(
-                memory_format=torch.channels_last
-            )
+            values.expand(1, 3, 1, images.shape[3]).contiguous(memory_format=torch.channels_last)
             for values in (self.scale, self.shift)
         )
         return images * scale + shift

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from boxwright_components.boxes.containment import points_in_any_box
 from boxwright_components.boxes.iou import paired_giou
 from boxwright_components.boxes.task_aligned import match_task_aligned
-from boxwright_components.boxes.containment import points_in_any_box
 from boxwright_components.models.ssd import SSDOutput, boxes_to_distances, sides_to_boxes
 
 CLASS_WEIGHT = 0.5

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from boxwright.detections import Detections
+from boxwright.tiling import PADDING
 from boxwright_pipelines.augmentation.colour import jitter_colour
 from boxwright_pipelines.augmentation.geometry import (
     LabelledImage,
@@ -20,8 +21,6 @@ from boxwright_pipelines.augmentation.geometry import (
     paste_view,
 )
 from boxwright_pipelines.augmentation.policy import Policy
-
-PADDING = (114, 114, 114)
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Augmenter:
         else:
             tiles, sources = [(np.zeros(2), window)], np.array([own])
 
-        canvas = Image.new("RGB", self.window, PADDING)
+        canvas = Image.new("RGB", self.window, (PADDING,) * 3)
         parts = []
         for source, (corner, tile) in zip(sources, tiles, strict=True):
             image = Orientation.draw(policy, random)(self.images[source])

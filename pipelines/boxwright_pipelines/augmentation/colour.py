@@ -13,9 +13,7 @@ _ACROSS_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
 _MID_GREY = 127.5
 
 
-def jitter_colour(
-    image: Image.Image, policy: Policy, random: np.random.Generator
-) -> Image.Image:
+def jitter_colour(image: Image.Image, policy: Policy, random: np.random.Generator) -> Image.Image:
     limits = np.array([policy.brightness, policy.contrast, policy.saturation, policy.hue])
     if not limits.any():
         return image

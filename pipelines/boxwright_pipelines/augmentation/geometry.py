@@ -74,7 +74,7 @@ def choose_view(
         for _ in range(CROP_TRIES):
             closer = np.maximum(zooms, 1) * CROP_ZOOM ** random.random()
             offset = choose_offset(image.objects, image.size, closer, tile, 0, random)
-            moved = replace(image.objects, ignored=None).scale(*closer).shift(*offset)
+            moved = image.objects[~image.objects.ignored].scale(*closer).shift(*offset)
             if not clip_objects(moved, tile, policy.min_visible).ignored.any():
                 return closer, offset
     return zooms, choose_offset(image.objects, image.size, zooms, tile, policy.shift, random)

@@ -12,8 +12,9 @@ from boxwright.errors import BoxwrightError
 from boxwright.images import Pixels, fit_image
 from boxwright.parallel import map_in_threads
 from boxwright.progress import progress
+from boxwright.tiling import Size
 from boxwright_pipelines.augmentation.geometry import LabelledImage
-from boxwright_pipelines.augmentation.sizing import InputConfig, Size
+from boxwright_pipelines.augmentation.sizing import InputConfig
 from boxwright_pipelines.datasets.dataset import Dataset, Sample
 
 IMAGES_PER_SHARD = 2048
@@ -66,7 +67,7 @@ class Shards:
         stored = np.asarray(np.memmap(_shard(self._folder, index), np.uint8, "r", offset, length))
         if length == width * height * 3:
             return stored.reshape(height, width, 3)
-        return np.asarray(Image.open(io.BytesIO(stored)))
+        return np.asarray(Image.open(io.BytesIO(stored.data)))
 
 
 def write_shards(images: ResizedImages, folder: Path) -> Shards:

@@ -11,17 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel
 
 from boxwright.metadata import ModelInfo
-from boxwright.tiling import resized_size
+from boxwright.tiling import STRIDE, Size, resized_size
 from boxwright_pipelines.config.model import ImageSize
 from boxwright_pipelines.datasets.dataset import Sample
 
-CELL = 32  # the coarsest stride; sides are multiples of it
 SMALL_SHARE = 0.1
 MIXED_SHAPES = 1.5  # the widest images' aspect ratio over the tallest's, outliers aside
 # Windows cost the same to train on at any scale, so large images get one that fits boxes tightly.
 TILED_SMALL_PIXELS = 32
-
-Size = tuple[int, int]
 
 
 class InputConfig(BaseModel, frozen=True):
@@ -51,9 +48,9 @@ class InputConfig(BaseModel, frozen=True):
 
     def size_of(self, sample: Sample) -> Size:
         """The size at which `predict` will run the network on this image."""
-        info = ModelInfo("detect", "", (), (), **self.info_fields)
         if self.resize == "stretch":
             return self.width, self.height
+        info = ModelInfo("detect", "", (), (), **self.info_fields)
         return resized_size(info, sample.width, sample.height)
 
     def as_fixed(self) -> Self:
@@ -220,5 +217,5 @@ class ObjectSizing:
 
 
 def in_cells(sides: ArrayLike) -> Size:
-    width, height = np.maximum(1, np.floor(np.asarray(sides) / CELL + 0.5)).astype(int) * CELL
+    width, height = np.maximum(1, np.floor(np.asarray(sides) / STRIDE + 0.5)).astype(int) * STRIDE
     return int(width), int(height)

@@ -30,7 +30,9 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Symmetry:
-    mirrored_classes: tuple[int, int] | None  # a class, and the one that its mirror image looks like
+    mirrored_classes: (
+        tuple[int, int] | None
+    )  # a class, and the one that its mirror image looks like
     up_down: bool
     quarter_turn: bool
 

@@ -2,8 +2,9 @@
 
 import difflib
 import json
+import os
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -68,22 +69,41 @@ def load_params(path: Path) -> Params:
 
 def apply_settings(params: Params, settings: Iterable[str]) -> Params:
     """`params` with settings such as "train.epochs=20" applied. Values are YAML."""
-    values = params.model_dump()
+    values = {}
     for setting in settings:
         key, equals, text = setting.partition("=")
         if not equals:
             raise BoxwrightError(
                 f"--set {setting}: write it as KEY=VALUE, such as train.epochs=20."
             )
-        section, _, name = key.strip().rpartition(".")
+        try:
+            values[key.strip()] = _parse(text, f"--set {key}")
+        except BoxwrightError:
+            values[key.strip()] = text  # such as a pattern that starts with a bracket
+    return apply_values(params, values, "--set")
+
+
+def apply_values(params: Params, changes: Mapping[str, Any], origin: str) -> Params:
+    """`params` with values such as {"train.epochs": 20} or {"train": {"epochs": 20}} applied."""
+    values = params.model_dump()
+    for key, value in changes.items():
+        section, _, name = key.rpartition(".")
         target = values.get(section) if section else values
         if not isinstance(target, dict):
-            raise BoxwrightError(f"--set: {_unknown_key(key)}")
-        try:
-            target[name] = _parse(text, f"--set {key}")
-        except BoxwrightError:
-            target[name] = text  # such as a pattern that starts with a bracket
-    return _validate(values, "--set")
+            raise BoxwrightError(f"{origin}: {_unknown_key(key)}")
+        if not section and isinstance(value, Mapping) and isinstance(target.get(name), dict):
+            value = {**target[name], **value}
+        target[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return _validate(values, origin)
+
+
+def require_data_keys(keys: Iterable[str]) -> None:
+    """For what only reads a source, and would pass over any other key."""
+    for key in keys:
+        if key.partition(".")[0] != "data":
+            raise BoxwrightError(
+                f"{key} would have no effect here: only the data keys say how a source is read."
+            )
 
 
 def source_params(source: str | Sequence[str], settings: Iterable[str]) -> DataParams:

@@ -17,8 +17,8 @@ from boxwright import load
 from boxwright.atomic import write_atomically
 from boxwright.images import Pixels
 from boxwright.metadata import INPUT_NAME, ModelInfo
+from boxwright.tiling import STRIDE
 from boxwright_pipelines.augmentation.shards import ResizedImages
-from boxwright_pipelines.augmentation.sizing import CELL
 from boxwright_pipelines.datasets.dataset import Dataset
 from boxwright_pipelines.evaluation.metrics import TITLES, Metrics
 from boxwright_pipelines.evaluation.scoring import predict_samples, score
@@ -51,7 +51,7 @@ class Variants:
 
     def _first_tile(self, pixels: Pixels) -> Pixels:
         tile = pixels[: self.info.height, : self.info.width]
-        return np.pad(tile, [*((0, -side % CELL) for side in tile.shape[:2]), (0, 0)], "edge")
+        return np.pad(tile, [*((0, -side % STRIDE) for side in tile.shape[:2]), (0, 0)], "edge")
 
     def write_fp16(self) -> str:
         from onnxruntime.transformers.float16 import convert_float_to_float16

@@ -48,6 +48,7 @@ class ModelConfig(BaseModel, frozen=True):
     batch_size: ClassVar[int]  # for a small dataset; see `size_class`
     teacher: ClassVar[tuple[ModelName, Effort] | None] = None  # labels its unlabelled images
     full_cost: ClassVar[float]  # about how many times as long full effort trains as quick
+    label_search: ClassVar[int] = 2000  # training images that it is cheap to predict once more
 
     model: ModelName
     classes: tuple[str, ...]

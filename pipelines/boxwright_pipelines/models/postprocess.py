@@ -36,8 +36,10 @@ class PostProcessor:
             return None
         roomy = max(MIN_DETECTIONS, DETECTIONS_PER_OBJECT * model.config.most_objects)
         cap = unless_auto(params.max_detections, roomy)
-        ample = min(CANDIDATES_PER_DETECTION * cap, TENSORRT_MAX_TOP_K)
-        candidates = max(ample, LEAST_CANDIDATES_PER_DETECTION * cap)
+        # A lower cap takes no fewer, or it would lose detections without being reached.
+        most = max(cap, roomy)
+        ample = min(CANDIDATES_PER_DETECTION * most, TENSORRT_MAX_TOP_K)
+        candidates = max(ample, LEAST_CANDIDATES_PER_DETECTION * most)
         strides = model.voting_strides if params.vote else ()
         return cls(params.nms_iou, cap, candidates, voting_strides=strides)
 

@@ -73,7 +73,7 @@ class CodeHasher:
 
 def _parse(module: str, source: str) -> Definitions:
     tree = ast.parse(source)
-    imported = {}
+    imported: dict[str, str] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and str(node.module).partition(".")[0] in _OURS:
             imported |= {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names}

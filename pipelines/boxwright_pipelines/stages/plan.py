@@ -6,17 +6,16 @@ from ruamel.yaml import YAML
 
 from boxwright.atomic import write_atomically
 from boxwright.errors import BoxwrightError
+from boxwright_pipelines import models
 from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.config.model import ModelParams
 from boxwright_pipelines.config.params import Params, load_params
 from boxwright_pipelines.datasets.sources.credentials import STASH_NAME, stash_credentials
 from boxwright_pipelines.datasets.sources.fingerprint import fingerprint
-from boxwright_pipelines.datasets.sources.listing import hash_file
+from boxwright_pipelines.models import DEFAULT_MODELS, config_class
 from boxwright_pipelines.project import plans
 from boxwright_pipelines.project.code_hash import CodeHasher
 from boxwright_pipelines.project.paths import Project
-from boxwright_pipelines import models
-from boxwright_pipelines.models import DEFAULT_MODELS, config_class
 from boxwright_pipelines.stages.starting_files import starting_files
 from boxwright_pipelines.training.starting_hashes import hash_starting_files
 
@@ -46,7 +45,10 @@ def run(project: Project) -> None:
             starting_files=_starting_hashes(project, params),
         ),
         plans.EvaluatePlan(
-            code=code["evaluate"], device=params.train.device, cache_gb=params.train.cache_gb, detect=params.detect
+            code=code["evaluate"],
+            device=params.train.device,
+            cache_gb=params.train.cache_gb,
+            detect=params.detect,
         ),
         plans.ExportPlan(code=code["export"], detect=params.detect, export=params.exports),
         plans.ReportPlan(code=code["report"]),

@@ -16,4 +16,6 @@ def starting_files(
         return train.checkpoint_path(project.home), weights
     from boxwright_pipelines.releases.store import release_folder  # which imports DVC
 
-    return release_folder(Project(project.home), train.start_from) / project.checkpoint.name, weights
+    return release_folder(
+        Project(project.home), train.start_from
+    ) / project.checkpoint.name, weights

@@ -39,7 +39,9 @@ def assemble_loop(
     val = dataset.split("val")
     class_ids = np.concatenate([sample.objects.class_ids for sample in images.samples])
     class_counts = torch.from_numpy(np.bincount(class_ids, minlength=len(dataset.classes)))
-    gpu_bytes = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+    gpu_bytes = (
+        torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+    )
     schedule = choose_schedule(config, params, len(images), len(val), gpu_bytes)
     augmenter = Augmenter(images, policy, config.input.window, seed)
     source = model.to(device).batch_source(augmenter, schedule.effort)

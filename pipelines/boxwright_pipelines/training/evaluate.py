@@ -14,4 +14,5 @@ def evaluate_checkpoint(
 ) -> None:
     model = load_checkpoint(artifacts.checkpoint).to(choose_device(device))
     model.use_cache(artifacts.features, cache_gb)
-    evaluate_model(TorchModel(model, detect), load_dataset(artifacts.dataset), detect, artifacts)
+    dataset = load_dataset(artifacts.dataset)
+    evaluate_model(TorchModel(model, detect), dataset, detect, artifacts, model.config.label_search)

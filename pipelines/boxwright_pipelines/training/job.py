@@ -61,7 +61,9 @@ def train_model(job: TrainJob) -> None:
             _sum_up(run, loop, job.train)
 
 
-def _assemble(job: TrainJob, artifacts: Artifacts, state: DistributedState) -> tuple[Loop, set[str]]:
+def _assemble(
+    job: TrainJob, artifacts: Artifacts, state: DistributedState
+) -> tuple[Loop, set[str]]:
     """The loop, and the digests of all that its model will have learned from."""
     recipe, dataset = Recipe.load(artifacts.recipe), load_dataset(artifacts.dataset)
     effort = choose_effort(job.train, state.device)

@@ -8,7 +8,7 @@ from boxwright_pipelines.datasets.sources.listing import hash_file
 
 def hash_starting_files(checkpoint: Path | None, weights: Path | None) -> tuple[str, ...]:
     """`weights` may be a folder of them."""
-    hashes = []
+    hashes: list[str] = []
     for key, path in (("train.start_from", checkpoint), ("model.weights", weights)):
         if path is None:
             continue

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from boxwright_pipelines.augmentation.pictures import Augmenter
 from PIL import Image, ImageDraw
 
 from boxwright_pipelines.augmentation.colour import jitter_colour
 from boxwright_pipelines.augmentation.geometry import Picture
-from boxwright_pipelines.augmentation.pictures import Augmenter
 from boxwright_pipelines.config.augment import AugmentParams
 
 OFF = dict.fromkeys(AugmentParams.model_fields, 0.0)

@@ -7,6 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from boxwright_pipelines.training.answering import Selection, TorchModel
 from onnx import parser
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -21,7 +22,6 @@ from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.export import variants
 from boxwright_pipelines.export.graph import finish_model, trace_network
 from boxwright_pipelines.export.proof import check_detections, prove
-from boxwright_pipelines.training.answering import Selection, TorchModel
 from boxwright_pipelines.training.checkpoint import load_checkpoint
 from tests.projects import bare_project, run_stages, set_params, write_shapes
 from tests.projects import boxwright as command_line

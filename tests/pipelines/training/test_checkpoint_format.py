@@ -6,7 +6,6 @@ If this fails, raise the format version and migrate the old one; do not change t
 import hashlib
 
 import pytest
-
 from boxwright_pipelines.training.blueprint import Blueprint
 from boxwright_pipelines.training.learners import build_learner
 

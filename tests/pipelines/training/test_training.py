@@ -7,6 +7,10 @@ import subprocess
 import pytest
 import timm
 import torch
+from boxwright_pipelines.training.blueprint import read_blueprint
+from boxwright_pipelines.training.learners import build_learner
+from boxwright_pipelines.training.muon import orthogonalise
+from boxwright_pipelines.training.start import first_learner
 from safetensors.torch import load_file, save_file
 
 from boxwright.errors import BoxwrightError
@@ -16,12 +20,8 @@ from boxwright_pipelines.datasets.demo import write_demo
 from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.project.plans import TrainPlan
 from boxwright_pipelines.training import start, trainer
-from boxwright_pipelines.training.blueprint import read_blueprint
 from boxwright_pipelines.training.checkpoint import load_checkpoint
-from boxwright_pipelines.training.learners import build_learner
 from boxwright_pipelines.training.lineage import trained_on
-from boxwright_pipelines.training.muon import orthogonalise
-from boxwright_pipelines.training.start import first_learner
 from tests.projects import BIN, bare_project, boxwright, environment, run_stages, set_params
 
 

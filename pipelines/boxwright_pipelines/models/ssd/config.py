@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from boxwright_pipelines.augmentation.sizing import CELL, DataShape, InputConfig, ObjectSizing
+from boxwright.tiling import STRIDE
+from boxwright_pipelines.augmentation.sizing import DataShape, InputConfig, ObjectSizing
 from boxwright_pipelines.config.model import ImageSize
 from boxwright_pipelines.config.train import Effort
 from boxwright_pipelines.models.config import ModelConfig, Setup
@@ -60,7 +61,7 @@ class Config(ModelConfig, frozen=True):
 
 def choose_reg_max(setup: Setup, least: int) -> int:
     """The anchors that answer for a box lie near its middle, so 0.7 of its side is ample."""
-    return max(least, math.ceil(0.7 * setup.shape.longer_sides(setup.input).max() / CELL))
+    return max(least, math.ceil(0.7 * setup.shape.longer_sides(setup.input).max() / STRIDE))
 
 
 def _are_close_ups(shape: DataShape) -> bool:

@@ -8,10 +8,10 @@ from boxwright_components.boxes.coding import decode_offsets
 from boxwright_components.models.tiny_ssd import ANCHORS_PER_CELL, MIN_SIDE, TinySSD
 from boxwright_components.models.tiny_ssd_loss import tiny_ssd_loss
 from boxwright_pipelines.config.section import unless_auto
+from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.models.base import Criterion, TrainableModel, to_images
 from boxwright_pipelines.models.batch import Batch
 from boxwright_pipelines.models.tiny_ssd.config import Config
-from boxwright_pipelines.config.train import TrainParams
 
 TUTORIAL_RATE = 0.2
 TUTORIAL_WEIGHT_DECAY = 5e-4
