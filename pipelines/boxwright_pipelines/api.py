@@ -71,7 +71,7 @@ def train(source: Source, out_dir: str | PathLike[str], params: Values = None) -
         starting_hashes=hash_starting_files(checkpoint, weights),
         code_hash=__version__,
     )
-    dataset = read_source(chosen.data, artifacts.state)
+    dataset = read_source(chosen.data, artifacts.state, record=artifacts.splits)
     say(describe(dataset))
     require_trainable(dataset)
     checked_targets(chosen.detect, dataset)
@@ -102,5 +102,5 @@ def evaluate(
 
 
 def _params(source: Source, values: Values) -> Params:
-    given = fspath(source) if isinstance(source, str | PathLike) else list(map(fspath, source))
+    given = fspath(source) if isinstance(source, str | PathLike) else [fspath(s) for s in source]
     return apply_values(Params(), {**(values or {}), "data.source": given}, "params")

@@ -26,6 +26,7 @@ class Artifacts:
         self.plots = self.reports / "plots"
         self.report = self.reports / "index.html"
 
-        # No stage's output, because DVC deletes those before a rerun.
+        # No stage's outputs, because DVC deletes those before a rerun.
+        self.splits = root / "splits.lock"  # which images are held out; for git
         self.state = root / ".boxwright"  # caches, locks and resume state of this machine
         self.features = self.state / "features"

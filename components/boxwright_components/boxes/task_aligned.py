@@ -32,11 +32,6 @@ class Candidates(NamedTuple):
     iou: Tensor
 
 
-def points_in_boxes(points: Tensor, boxes: Tensor, least_side: float = 0.0) -> Tensor:
-    """Whether each of (A, 2) points lies strictly inside each of (B, M, 4) boxes: (B, M, A)."""
-    return inside_mask(points, boxes, least_side) > 0
-
-
 @torch.no_grad()
 def match_task_aligned(
     points: Tensor,

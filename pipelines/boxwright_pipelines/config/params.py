@@ -100,9 +100,10 @@ def apply_values(params: Params, changes: Mapping[str, Any], origin: str) -> Par
 def require_data_keys(keys: Iterable[str]) -> None:
     """For what only reads a source, and would pass over any other key."""
     for key in keys:
-        if key.partition(".")[0] != "data":
+        if key.partition(".")[0] != "data" or key == "data.source":
             raise BoxwrightError(
-                f"{key} would have no effect here: only the data keys say how a source is read."
+                f"{key} would have no effect. Only keys that say how to read the source do, "
+                "such as data.format."
             )
 
 
@@ -115,12 +116,7 @@ def source_params(source: str | Sequence[str], settings: Iterable[str]) -> DataP
         )
     settings = list(settings)
     params = apply_settings(Params(), settings)
-    for key in (setting.partition("=")[0].strip() for setting in settings):
-        if not key.startswith("data.") or key == "data.source":
-            raise BoxwrightError(
-                f"--set {key} would have no effect. Only keys that say how to read the source do, "
-                "such as data.format."
-            )
+    require_data_keys(setting.partition("=")[0].strip() for setting in settings)
     data = params.data.model_dump() | {"source": sources if len(sources) > 1 else sources[0]}
     return _validate({"data": data}, "The command").data
 

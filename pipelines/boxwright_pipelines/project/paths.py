@@ -1,6 +1,5 @@
 """Where a project keeps its files."""
 
-import re
 from pathlib import Path
 
 from boxwright.errors import BoxwrightError
@@ -14,9 +13,6 @@ class Project(Artifacts):
         self.pipeline = root / "dvc.yaml"
         self.plans = root / "artifacts" / "plan"
         self.planned_source = self.state / "source"
-        self.splits = root / "splits.lock"  # for git; no stage's output, which DVC would delete
-        # `dvc exp run --temp` works in a copy under .dvc/tmp, which lacks what git ignores.
-        self.home = Path(re.sub(r"/\.dvc/tmp/exps/(standalone/)?[^/]+", "", root.as_posix()))
         self.releases = root / "releases"  # no stage's output, which DVC would delete
 
         # `dvc exp run --temp` works in a copy that has only what git and DVC track. The data,

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from boxwright_components import select_detections
-from boxwright_components.boxes.voting import AMPLE_VOTES, OWN_VOTE, SPREAD, vote
+from boxwright_components.boxes.voting import AMPLE_VOTES, OWN_VOTE, SPREAD, box_voting
 from tests.components.boxes import obvious
 from tests.components.boxes.obvious import random_boxes, seeded
 
@@ -13,7 +13,8 @@ LIMITS = {"score_threshold": 0.1, "iou_threshold": 0.6, "max_candidates": 60, "m
 
 
 def voted(boxes, scores, grids):
-    return vote(select_detections(boxes, scores, **LIMITS), boxes, scores, grids, 0.1)
+    found = select_detections(boxes, scores, **LIMITS)
+    return box_voting(found, boxes, scores, *torch.tensor(grids).float().T, 0.1)
 
 
 def obvious_vote(box, score, label, boxes, scores, grids):

@@ -20,16 +20,22 @@ def feature_maps(name="mobilenetv4_conv_small"):
 def free_output():
     """An output whose logits are leaves, to see which of them a loss pulls on."""
     with torch.no_grad():
-        output = SSD(feature_maps(), 2, STRIDES, 12, 16)(IMAGES)
+        output = SSD(feature_maps(), 2, STRIDES, 11, 16)(IMAGES)
     leaves = (tensor.clone().requires_grad_() for tensor in output[:2])
     return SSDOutput(*leaves, *output[2:])
 
 
 @pytest.mark.parametrize("name", ["mobilenetv3_large_100", "resnet18", "convnext_atto"])
 def test_any_backbone_gives_one_anchor_a_cell(name):
-    output = SSD(feature_maps(name), 3, STRIDES, 12, 16)(IMAGES)
+    output = SSD(feature_maps(name), 3, STRIDES, 11, 16)(IMAGES)
     assert output.logits.shape == (2, 8 * 12 + 4 * 6 + 2 * 3, 3)
     assert output.points[[0, 1, 12, -1]].tolist() == [[4, 4], [12, 4], [4, 12], [80, 48]]
+
+
+def test_a_backbone_whose_maps_miss_the_rim_is_refused():
+    network = timm.create_model("inception_v3", features_only=True)
+    with pytest.raises(ValueError, match="does not cover the whole input"):
+        FeatureMaps(network, STRIDES, torch.zeros(1, 3, 96, 96))
 
 
 def test_sides_and_distances_are_inverses():
@@ -65,7 +71,7 @@ def test_the_loss_leads_to_the_true_box():
 
 
 @pytest.mark.parametrize("name", ["mobilenetv4_conv_small", "mobilenetv3_large_100", "resnet18"])
-def test_freezing_changes_no_answer_and_leaves_the_late_layers_learning(name):
+def test_freezing_changes_no_output_and_leaves_the_late_layers_learning(name):
     network = feature_maps(name)
     for _ in range(3):
         network.train()(IMAGES)  # so that batch norm has statistics worth folding

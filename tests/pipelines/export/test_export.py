@@ -7,7 +7,6 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from boxwright_pipelines.training.answering import Selection, TorchModel
 from onnx import parser
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -21,12 +20,15 @@ from boxwright_pipelines.datasets.demo import write_demo
 from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.export import variants
 from boxwright_pipelines.export.graph import finish_model, trace_network
-from boxwright_pipelines.export.proof import check_detections, prove
+from boxwright_pipelines.export.proof import check_nms, prove
+from boxwright_pipelines.training.torch_model import TorchModel
+from boxwright_pipelines.models.postprocess import PostProcessor
+from boxwright.detections import Detections
 from boxwright_pipelines.training.checkpoint import load_checkpoint
 from tests.projects import bare_project, run_stages, set_params, write_shapes
 from tests.projects import boxwright as command_line
 
-SELECTION = Selection(iou_threshold=0.5, max_detections=40, max_candidates=90, score_threshold=0.2)
+PROCESSOR = PostProcessor(iou_threshold=0.5, max_detections=40, max_candidates=90, score_threshold=0.2)
 
 
 @pytest.fixture(scope="module")
@@ -58,31 +60,36 @@ def anchors(seed, count=60, classes=3):
     return boxes.astype(np.float32), scores.astype(np.float32)
 
 
-def select(boxes, scores, selection=SELECTION):
+def select(boxes, scores, processor=PROCESSOR, size=(32, 32)):
     boxes, scores = torch.tensor(boxes), torch.tensor(scores)
-    found = selection.refine(selection.suppress(boxes, scores), boxes, scores)
+    pixels = torch.empty(len(boxes), size[1], size[0], 3)
+    found = processor.vote(processor.nms(boxes, scores), boxes, scores, pixels)
     return [each.numpy() for each in found]
 
 
+@pytest.mark.parametrize("any_size", [False, True])
 @pytest.mark.parametrize("votes", [False, True])
-@pytest.mark.parametrize(("count", "classes"), [(60, 3), (500, 80), (7, 1)])
-def test_the_graph_selects_as_torch_does(count, classes, votes):
-    selection = replace(SELECTION, voters=((count // 3, 3), (1, 1)) if votes else ())
-    count = count // 3 * 3 + 1
-    shapes = f"float[batch, {count}, 4] {{}}, float[batch, {count}, {classes}] {{}}"
+@pytest.mark.parametrize(("size", "classes"), [((96, 64), 3), ((160, 160), 80), ((32, 32), 1)])
+def test_the_graph_selects_as_torch_does(size, classes, votes, any_size):
+    processor = replace(PROCESSOR, voting_strides=(8, 32) if votes else ())
+    count = size[0] * size[1] // 8**2 + size[0] * size[1] // 32**2
+    rows, image = ("anchors", "height, width") if any_size else (count, f"{size[1]}, {size[0]}")
+    shapes = f"float[batch, {rows}, 4] {{}}, float[batch, {rows}, {classes}] {{}}"
     network = parser.parse_model(
         f"""<ir_version: 8, opset_import: ["" : 17]>
-        given ({shapes.format("b", "s")}) => ({shapes.format("anchor_boxes", "anchor_scores")})
+        given (uint8[batch, {image}, 3] images, {shapes.format("b", "s")})
+            => ({shapes.format("anchor_boxes", "anchor_scores")})
         {{ anchor_boxes = Identity (b) anchor_scores = Identity (s) }}"""
     )
-    model = finish_model(network, selection, ModelInfo("detect", "ssd", ("a",), (1,), 32, 32))
+    model = finish_model(network, processor, ModelInfo("detect", "ssd", ("a",), (1,), 32, 32))
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), providers=["CPUExecutionProvider"]
     )
+    images = np.zeros((4, size[1], size[0], 3), np.uint8)
     for seed in range(5):
         boxes, scores = anchors(seed, count, classes)
-        outputs = session.run(None, {"b": boxes, "s": scores})
-        for found, expected in zip(outputs, select(boxes, scores, selection), strict=True):
+        outputs = session.run(None, {"images": images, "b": boxes, "s": scores})
+        for found, expected in zip(outputs, select(boxes, scores, processor, size), strict=True):
             np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * votes)
 
 
@@ -94,14 +101,14 @@ def test_the_proof_catches_a_wrong_detection(fault, message):
     boxes, scores = anchors(0)
     found = [each[0] for each in select(boxes, scores)]
     right = [found[0][: found[3]] * 100, found[1][: found[3]], found[2][: found[3]]]
-    check_detections(right, boxes[0] * 100, scores[0], SELECTION)
+    check_nms(Detections(*right), boxes[0] * 100, scores[0], PROCESSOR)
     wrong = {
         "moved": [right[0] + 0.7, *right[1:]],
         "lost": [each[1:] for each in right],
         "doubled": [np.concatenate([each[:1], each]) for each in right],
     }
     with pytest.raises(BoxwrightError, match=message):
-        check_detections(wrong[fault], boxes[0] * 100, scores[0], SELECTION)
+        check_nms(Detections(*wrong[fault]), boxes[0] * 100, scores[0], PROCESSOR)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -112,23 +119,23 @@ def test_near_ties_cannot_fail_the_proof(seed):
     found = select(boxes, nudged)
     assert not np.array_equal(found[0], select(boxes, tied)[0])
     for image, (kept, kept_scores, labels, count) in enumerate(zip(*found, strict=True)):
-        detections = kept[:count] * 100, kept_scores[:count], labels[:count]
-        check_detections(detections, boxes[image] * 100, tied[image], SELECTION)
+        detections = Detections(kept * 100, kept_scores, labels)[:count]
+        check_nms(detections, boxes[image] * 100, tied[image], PROCESSOR)
 
 
 def test_a_file_that_differs_from_its_checkpoint_fails_the_proof(detector):
     checkpoint = TorchModel(load_checkpoint(detector.checkpoint), DetectParams())
-    network = trace_network(checkpoint.learner)
-    model = finish_model(network, checkpoint.selection, checkpoint.info)
-    checkpoint.learner.network.class_outputs[0].bias.data += 0.05
+    network = trace_network(checkpoint.model)
+    model = finish_model(network, checkpoint.processor, checkpoint.info)
+    checkpoint.model.network.class_outputs[0].bias.data += 0.05
     with pytest.raises(BoxwrightError, match="No ONNX file was written"):
         prove(checkpoint, model, load_dataset(detector.dataset))
 
 
 def test_a_file_that_leaves_out_the_vote_fails_the_proof(detector):
     checkpoint = TorchModel(load_checkpoint(detector.checkpoint), DetectParams())
-    silent = TorchModel(checkpoint.learner, DetectParams(vote=False))
-    model = finish_model(trace_network(silent.learner), silent.selection, silent.info)
+    silent = TorchModel(checkpoint.model, DetectParams(vote=False))
+    model = finish_model(trace_network(silent.model), silent.processor, silent.info)
     dataset = load_dataset(detector.dataset)
     prove(silent, model, dataset)
     with pytest.raises(BoxwrightError, match="its vote gives other detections"):
@@ -142,6 +149,20 @@ def test_the_detector_learns_and_its_file_describes_itself(detector):
     assert len(info.thresholds) == 4
     assert info.data_hash == load_dataset(detector.dataset).digest
     assert [output.name for output in onnx.load(detector.model).graph.output][-1] == "count"
+
+
+def test_the_graph_keeps_to_what_tensorrt_takes(detector):
+    graph = onnx.load(detector.model).graph
+    assert {node.op_type for node in graph.node if "images" in node.input} <= {"Cast", "Shape"}
+    model = load_checkpoint(detector.checkpoint)
+    model.config = model.config.model_copy(update={"most_objects": 300})
+    assert PostProcessor.choose(model, DetectParams()).max_candidates == 3840
+
+
+def test_a_low_cap_takes_no_fewer_candidates_so_that_it_is_what_binds(detector):
+    model = load_checkpoint(detector.checkpoint)
+    low, usual = (PostProcessor.choose(model, DetectParams(max_detections=n)) for n in (5, "auto"))
+    assert low.max_candidates == usual.max_candidates
 
 
 def test_pycocotools_gives_the_reported_map_from_what_predict_writes(detector, data, tmp_path):
@@ -177,24 +198,23 @@ def test_pycocotools_gives_the_reported_map_from_what_predict_writes(detector, d
 def test_variants_are_scored_and_an_inaccurate_one_is_left_out(detector, monkeypatch):
     half = detector.export / "model.fp16.onnx"
     assert half.stat().st_size < 0.6 * detector.model.stat().st_size
-    assert boxwright.load(half).info == replace(
-        boxwright.load(detector.model).info, precision="float16"
-    )
+    whole, halved = boxwright.load(detector.model).info, boxwright.load(half).info
+    assert halved == replace(whole, precision="float16", id=halved.id)
     small = detector.export / "model.int8.onnx"
     assert small.exists() == ("model.int8.onnx was written" in notes(detector))
 
-    first = detector.model.read_bytes()
+    first, halved_bytes = detector.model.read_bytes(), half.read_bytes()
     set_params(detector, "export.fp16=false")
     run_stages(detector, "plan")
-    for most_loss in (-1, 1):
-        small.unlink(missing_ok=True)
+    for most_loss in (1, -1, 1):
         monkeypatch.setattr(variants, "MOST_LOSS", most_loss)
         run_stages(detector, "export", first="export")
         assert small.exists() == (most_loss > 0)
         assert ("model.int8.onnx was not written" in notes(detector)) == (most_loss < 0)
+    assert not half.exists()
     assert small.stat().st_size < 0.5 * len(first)
     assert detector.model.read_bytes() == first
-    for content in (first, half.read_bytes(), small.read_bytes()):
+    for content in (first, halved_bytes, small.read_bytes()):
         assert not any(part in content for part in (b"/tmp", b".py", b"site-packages"))
 
 

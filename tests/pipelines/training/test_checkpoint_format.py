@@ -4,10 +4,13 @@ If this fails, raise the format version and migrate the old one; do not change t
 """
 
 import hashlib
+import json
 
 import pytest
-from boxwright_pipelines.training.blueprint import Blueprint
-from boxwright_pipelines.training.learners import build_learner
+from safetensors.numpy import save_file
+
+from boxwright_pipelines.training.checkpoint_format import read_config
+from boxwright_pipelines.models import build_model
 
 FIELDS = {
     "format_version": 1,
@@ -31,8 +34,9 @@ FIELDS = {
         ("resnet18_scratch", None, None, "03e8d5a63608"),
     ],
 )
-def test_format_1_has_the_same_names_and_shapes(model, backbone, frozen, digest):
-    blueprint = Blueprint(model=model, backbone=backbone, frozen=frozen, **FIELDS)
-    tensors = build_learner(blueprint).state_dict()
+def test_format_1_has_the_same_names_and_shapes(tmp_path, model, backbone, frozen, digest):
+    fields = FIELDS | {"model": model, "backbone": backbone, "frozen": frozen}
+    save_file({}, tmp_path / "old", {"boxwright": json.dumps(fields)})
+    tensors = build_model(read_config(tmp_path / "old")).state_dict()
     layout = sorted((name, tuple(tensor.shape)) for name, tensor in tensors.items())
     assert hashlib.sha256(repr(layout).encode()).hexdigest()[:12] == digest

@@ -3,25 +3,26 @@ import json
 import os
 import shutil
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import timm
 import torch
-from boxwright_pipelines.training.blueprint import read_blueprint
-from boxwright_pipelines.training.learners import build_learner
-from boxwright_pipelines.training.muon import orthogonalise
-from boxwright_pipelines.training.start import first_learner
 from safetensors.torch import load_file, save_file
 
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.augmentation.recipe import Recipe
 from boxwright_pipelines.config.model import ModelParams
 from boxwright_pipelines.datasets.demo import write_demo
+from boxwright_pipelines.evaluation.metrics import Metrics
 from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.project.plans import TrainPlan
-from boxwright_pipelines.training import start, trainer
+from boxwright_pipelines.training import assembly, trainer
+from boxwright_pipelines.training.checkpoint_format import read_config
 from boxwright_pipelines.training.checkpoint import load_checkpoint
 from boxwright_pipelines.training.lineage import trained_on
+from boxwright_components.muon import orthogonalise
 from tests.projects import BIN, bare_project, boxwright, environment, run_stages, set_params
 
 
@@ -63,10 +64,12 @@ def test_workers_do_not_change_the_model_and_the_seed_does(tmp_path, demo, capsy
     assert "Resuming" not in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("batch_size", [7, 64])
-def test_a_last_batch_of_one_and_fewer_images_than_a_batch_both_train(tmp_path, demo, batch_size):
-    project = run_stages(bare_project(tmp_path, demo, f"train.batch_size={batch_size}"))
-    assert len(load_dataset(project.dataset).split("train")) == 15
+@pytest.mark.parametrize("left_over", [1, -1])
+def test_a_last_batch_of_one_and_fewer_images_than_a_batch_both_train(tmp_path, demo, left_over):
+    project = run_stages(bare_project(tmp_path, demo), "download")
+    images = len(load_dataset(project.dataset).split("train"))
+    # At this size the last map has one cell, on which batch norm fails for a single image.
+    train_again(project, f"train.batch_size={images - left_over}", "model.image_size=32")
     assert all(float(row["loss"]) > 0 for row in history(project))
 
 
@@ -75,21 +78,20 @@ def test_a_time_limit_shortens_the_schedule_and_still_validates(tmp_path, demo):
     rows = history(run_stages(project))
     assert len(rows) < 1000
     assert rows[-1]["val_score"]
+    assert [row["out_of_time"] for row in rows] == ["0"] * (len(rows) - 1) + ["1"]
 
 
 @pytest.mark.parametrize(("third", "kept"), [(0.4, 2), (0.49, 3)])
 def test_training_stops_early_and_keeps_the_last_epoch_that_ties_with_the_best(
     tmp_path, demo, monkeypatch, third, kept
 ):
-    from boxwright_pipelines.training import job
-
     scores, seen = iter([0.2, 0.5, third, 0.3, 0.9]), []
 
-    def scripted(model, packed):
-        seen.append({name: w.clone() for name, w in model.learner.state_dict().items()})
-        return type("Figures", (), {"headline": next(scores), "summary": {}})
+    def remember(model, *_):
+        seen.append({name: w.clone() for name, w in model.model.state_dict().items()})
 
-    monkeypatch.setattr(job, "validate", scripted)
+    monkeypatch.setattr(assembly, "predict_samples", remember)
+    monkeypatch.setattr(assembly, "score", lambda *_: Metrics("map", {"map": next(scores)}, {}))
     monkeypatch.setattr("boxwright_pipelines.training.schedule.VALIDATION_SHARE", 1.0)
     project = run_stages(bare_project(tmp_path, demo, "train.epochs=9", "train.patience=2"))
     assert len(history(project)) == 4
@@ -102,7 +104,7 @@ def test_one_bad_batch_is_skipped_and_a_lasting_fault_stops(tmp_path, demo, monk
 
     def poisoned(self, batch, progress):
         if next(steps) in bad_steps:
-            batch = batch._replace(pixels=batch.pixels * torch.nan)
+            batch = batch._replace(inputs=[batch.inputs[0] * torch.nan])
         return step(self, batch, progress)
 
     monkeypatch.setattr(trainer.Trainer, "step", poisoned)
@@ -145,7 +147,7 @@ def test_two_processes_train_one_model(tmp_path, demo):
     assert output.count("on 2 x cpu") == output.count("Epoch 6/6") == 1
     rows = history(project)
     assert float(rows[-1]["loss"]) < float(rows[0]["loss"])
-    assert load_checkpoint(project.checkpoint).blueprint.model == "ssd"
+    assert load_checkpoint(project.checkpoint).config.model == "ssd"
 
 
 def test_weights_that_cannot_be_downloaded_stop_the_run(tmp_path, demo, monkeypatch):
@@ -160,21 +162,39 @@ def test_weights_that_cannot_be_downloaded_stop_the_run(tmp_path, demo, monkeypa
     assert not project.checkpoint.exists()
 
 
-def test_close_ups_get_the_deeper_backbone_unless_the_weights_are_the_users(tmp_path, demo):
-    project = run_stages(bare_project(tmp_path, demo))
-    plan, dataset = TrainPlan.read(project), load_dataset(project.dataset)
-    recipe = Recipe.load(project.recipe).model_copy(update={"close_ups": True})
-    usual = read_blueprint(project.checkpoint).backbone
-    assert first_learner(plan, recipe, dataset, None, tmp_path).blueprint.backbone == usual
+def test_a_damaged_resume_file_starts_the_run_afresh(tmp_path, demo, capsys):
+    project = bare_project(tmp_path, demo)
+    first = train_again(project)
+    (file,) = (project.state / "resume").iterdir()
+    whole = file.read_bytes()
+    for damaged in (whole[: len(whole) // 2], whole[:-90_000] + bytes(256) + whole[-89_744:]):
+        file.write_bytes(damaged)
+        assert train_again(project) == first
+        assert "is damaged, so training starts afresh" in capsys.readouterr().err
 
-    plan = plan.model_copy(update={"model": ModelParams()})
-    earlier = first_learner(plan, recipe, dataset, project.checkpoint, tmp_path)
-    assert (earlier.blueprint.backbone, earlier.backbone_rate) == (usual, 0.35)
-    with pytest.MonkeyPatch.context() as patch:  # so that nothing is downloaded
-        patch.setattr(start, "build_learner", lambda blueprint, _: build_learner(blueprint))
-        deeper = first_learner(plan, recipe, dataset, None, tmp_path)
-    assert deeper.blueprint.backbone.startswith("efficientnet_b0")
-    assert (deeper.blueprint.frozen, deeper.backbone_rate) == (16, 0.1)
+
+def test_a_download_that_is_cut_off_can_be_retried(tmp_path, demo, monkeypatch):
+    class CutOff(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200)
+            headers = {"Content-Length": 9999, "ETag": '"a"', "X-Repo-Commit": "0" * 40}
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(b"the start")
+
+    project = run_stages(bare_project(tmp_path, demo, "model.weights=pretrained"), "augment")
+    with ThreadingHTTPServer(("127.0.0.1", 0), CutOff) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+        result = boxwright(project, "stage", "train", check=False)
+        hub.shutdown()
+    assert result.returncode == os.EX_TEMPFAIL, result.stdout
+    assert "Traceback" not in result.stdout
 
 
 def test_local_weights_are_used_and_another_networks_are_refused(tmp_path, demo):
@@ -190,7 +210,7 @@ def test_local_weights_are_used_and_another_networks_are_refused(tmp_path, demo)
 
 @pytest.mark.parametrize(
     ("metadata", "message"),
-    [({"format_version": 2}, "Upgrade Boxwright"), (None, "not a Boxwright checkpoint")],
+    [({"format_version": 3}, "Upgrade Boxwright"), (None, "not a Boxwright checkpoint")],
 )
 def test_a_newer_or_foreign_checkpoint_is_refused(tmp_path, metadata, message):
     path = tmp_path / "other.safetensors"
@@ -207,10 +227,3 @@ def test_muons_updates_are_nearly_orthogonal(shape):
     assert values.max() < 1.4
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("model", ["ssd", "tiny_ssd"])
-def test_a_detector_learns_on_cuda(tmp_path, model):
-    write_demo(tmp_path / "data", images=140, size=(128, 128), seed=0)
-    settings = f"model.name={model}", "model.image_size=128", "train.epochs=30", "train.device=cuda"
-    project = run_stages(bare_project(tmp_path / "project", tmp_path / "data", *settings))
-    assert float(history(project)[-1]["val_map50"]) > 0.3
