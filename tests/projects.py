@@ -18,13 +18,14 @@ from boxwright_pipelines.project.scaffold import create_project
 
 BIN = Path(sys.executable).parent
 # Needs no download, and trains in a second or two.
-QUICK = (
-    "model.weights=none",
-    "model.image_size=64",
-    "train.epochs=2",
-    "train.device=cpu",
-    "train.workers=0",
-)
+QUICK_VALUES = {
+    "model.weights": "none",
+    "model.image_size": 64,
+    "train.epochs": 2,
+    "train.device": "cpu",
+    "train.workers": 0,
+}
+QUICK = tuple(f"{key}={value}" for key, value in QUICK_VALUES.items())
 
 
 def environment():

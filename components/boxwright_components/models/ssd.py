@@ -11,24 +11,30 @@ from torch.nn import functional as F
 from boxwright_components.models.backbone import FeatureMaps
 
 PRIOR = 0.01  # every class's score before training, so that background does not swamp the loss
+MAX_LOGIT = 60.0  # the sum of many such exponentials stays within float32
 
 
 class SSDOutput(NamedTuple):
     logits: Tensor  # (B, A, classes)
-    sides: Tensor  # (B, 4, bins, A): logits of the distances left, up, right and down, in strides
+    sides: Tensor  # (B, A, 4 x bins): logits of the distances left, up, right and down, in strides
     points: Tensor  # (A, 2): the anchors' centres in pixels
     strides: Tensor  # (A,)
 
     def boxes(self) -> Tensor:
-        """(B, A, 4) corners in pixels: each side lies at the mean of its distribution."""
-        return sides_to_boxes(self.sides.softmax(2), self.points, self.strides)
+        """(B, A, 4) corners in pixels."""
+        return sides_to_boxes(self.sides, self.points, self.strides)
 
 
-def sides_to_boxes(shares: Tensor, points: Tensor, strides: Tensor) -> Tensor:
-    """Corners (B, A, 4) from distributions (B, 4, bins, A) about points (..., A, 2)."""
-    bins = torch.arange(shares.shape[2], device=shares.device, dtype=shares.dtype)
-    distances = (shares * bins[:, None]).sum(2).transpose(1, 2) * strides[..., None]
-    return torch.cat([points - distances[..., :2], points + distances[..., 2:]], dim=-1)
+def sides_to_boxes(sides: Tensor, points: Tensor, strides: Tensor) -> Tensor:
+    """Corners (B, A, 4) about points (..., A, 2): each side lies at the mean of its softmax."""
+    # Two matrix products are several times as fast as a softmax along so short an axis.
+    bins = int(sides.shape[2]) // 4
+    index = torch.arange(4 * bins, device=sides.device)[:, None]
+    of_side = (index // bins == torch.arange(4, device=sides.device)).float()
+    outwards = (index % bins) * (2 * (index >= 2 * bins) - 1)
+    weights = sides.float().clamp(-MAX_LOGIT, MAX_LOGIT).exp()
+    means = (weights @ (of_side * outwards)) / (weights @ of_side)
+    return torch.cat([points, points], -1) + means * strides[..., None]
 
 
 def boxes_to_distances(boxes: Tensor, points: Tensor, strides: Tensor) -> Tensor:
@@ -81,7 +87,7 @@ def run_head(
 ) -> SSDOutput:
     """Each level's outputs, joined. There is an anchor at the middle of each cell, row by row."""
     logits, sides = (
-        torch.cat([layer(x).flatten(2) for layer, x in zip(layers, levels, strict=True)], 2).float()
+        torch.cat([_by_anchor(layer(x)) for layer, x in zip(layers, levels, strict=True)], 1)
         for layers in (class_outputs, box_outputs)
     )
     points, spacings = [], []
@@ -92,8 +98,12 @@ def run_head(
         x, y = torch.meshgrid(columns, rows, indexing="xy")
         points.append(torch.stack([x.flatten(), y.flatten()], dim=1))
         spacings.append(torch.full_like(x.flatten(), stride))
-    sides = sides.reshape(sides.shape[0], 4, int(sides.shape[1]) // 4, -1)
-    return SSDOutput(logits.transpose(1, 2), sides, torch.cat(points), torch.cat(spacings))
+    return SSDOutput(logits.float(), sides, torch.cat(points), torch.cat(spacings))
+
+
+def _by_anchor(outputs: Tensor) -> Tensor:
+    """(B, C, H, W) as (B, H x W, C), which is how channels-last memory already lies."""
+    return outputs.permute(0, 2, 3, 1).reshape(outputs.shape[0], -1, int(outputs.shape[1]))
 
 
 def conv_bn_relu(inputs: int, outputs: int, size: int) -> nn.Sequential:

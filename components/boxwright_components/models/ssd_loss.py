@@ -47,22 +47,20 @@ def ssd_loss(
     classes = F.binary_cross_entropy_with_logits(
         output.logits, wanted, counted[..., None].float(), reduction="sum"
     )
-    bins = output.sides.shape[2]
-    log_shares = output.sides.gather(3, anchor[:, None, None].expand(-1, 4, bins, -1))
-    log_shares = log_shares.log_softmax(2)
+    sides = output.sides.gather(1, anchor[..., None].expand(-1, -1, output.sides.shape[2])).float()
     points, strides = output.points[anchor], output.strides[anchor]
-    giou = paired_giou(sides_to_boxes(log_shares.exp(), points, strides), truth)
-    sides = _distribution_focal_loss(log_shares, boxes_to_distances(truth, points, strides))
+    giou = paired_giou(sides_to_boxes(sides, points, strides), truth)
+    dfl = _distribution_focal_loss(sides, boxes_to_distances(truth, points, strides))
     return {
         "class_loss": CLASS_WEIGHT * classes / total,
         "giou_loss": GIOU_WEIGHT * ((1 - giou) * weight).sum() / total,
-        "dfl_loss": DFL_WEIGHT * (sides * weight).sum() / total,
+        "dfl_loss": DFL_WEIGHT * (dfl * weight).sum() / total,
     }
 
 
-def _distribution_focal_loss(log_shares: Tensor, distances: Tensor) -> Tensor:
+def _distribution_focal_loss(sides: Tensor, distances: Tensor) -> Tensor:
     """Cross-entropy (B, K) against each distance shared between the two bins around it."""
-    bins = torch.arange(log_shares.shape[2], device=log_shares.device)[:, None]
-    distances = distances.clamp(0, len(bins) - 1).transpose(1, 2)[:, :, None]
-    wanted = (1 - (bins - distances).abs()).clamp(min=0)
-    return -(wanted * log_shares).sum(2).mean(1)
+    log_shares = sides.unflatten(2, (4, -1)).log_softmax(3)
+    bins = torch.arange(log_shares.shape[3], device=sides.device)
+    wanted = (1 - (bins - distances.clamp(0, len(bins) - 1)[..., None]).abs()).clamp(min=0)
+    return -(wanted * log_shares).sum(3).mean(2)

@@ -10,7 +10,7 @@ from boxwright.progress import say
 from boxwright_pipelines.augmentation.geometry import LabelledImage
 from boxwright_pipelines.augmentation.policy import MOSAIC, Policy
 from boxwright_pipelines.augmentation.sizing import DataShape, InputConfig
-from boxwright_pipelines.augmentation.symmetry import find_symmetry
+from boxwright_pipelines.augmentation.symmetry import find_mirrored_classes
 from boxwright_pipelines.config.augment import AugmentParams
 from boxwright_pipelines.config.model import ModelName
 from boxwright_pipelines.config.section import unless_auto
@@ -32,20 +32,18 @@ def choose_policy(
     params: AugmentParams, dataset: Dataset, config: InputConfig, images: Sequence[LabelledImage]
 ) -> Policy:
     """Decide each `auto`, and say what was chosen."""
-    symmetry = find_symmetry(images)
+    mirrored = find_mirrored_classes(images)
     usual = np.median(DataShape(dataset.split("train")).longer_sides(config))
     chosen = {
-        "flip_left_right": 0.0 if symmetry.mirrored_classes else 0.5,
-        "flip_up_down": 0.5 * symmetry.up_down,
-        "quarter_turn": 0.5 * symmetry.quarter_turn,
+        "flip_left_right": 0.0 if mirrored else 0.5,
         "mosaic": 0.0 if usual > max(config.window) / 2 else MOSAIC,  # it would cut objects up
     }
     values = {name: unless_auto(value, chosen.get(name, 0.0)) for name, value in params}
     if dataset.task == "classify":  # its one label holds however little of the image shows
         values |= {"mosaic": 0.0, "min_visible": 0.0}
     say("Augmentation: " + ", ".join(f"{name} {values[name]:g}" for name in chosen))
-    if symmetry.mirrored_classes:
-        first, second = (dataset.classes[index] for index in symmetry.mirrored_classes)
+    if mirrored:
+        first, second = (dataset.classes[index] for index in mirrored)
         remedy = "Set augment.flip_left_right to auto, or the model cannot tell them apart."
         outcome = remedy if values["flip_left_right"] else "So images are not mirrored."
         say(f"In a mirror, {first} and {second} look like each other. {outcome}")

@@ -1,11 +1,10 @@
-"""Tells from the labelled objects which flips and turns leave their classes as they are.
+"""Tells from the labelled objects whether a mirror image leaves their classes as they are.
 
 Crops of objects are described by random convolutions, which see the direction of edges, and
 told apart by ridge regression, whose leave-one-out predictions have a closed form.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,81 +13,53 @@ from PIL import Image
 
 from boxwright_pipelines.augmentation.geometry import LabelledImage
 
-MAX_IMAGES = 400
-MAX_CROPS = 500
+MAX_CROPS = 400
 CROP_SIDE, KERNEL_SIDE, FILTERS = 29, 6, 48  # 24 x 24 responses, pooled in 3 x 3 cells
 CONTEXT = 0.1  # of an object's size, on each side
 RIDGE = 0.1
 SIGMAS = 3.0
 LEAST_CHANGED = 0.15  # of a class's objects, which a mirror must move to one other class
-# Objects have no upright if they are told from their flipped selves less often than this.
-SYMMETRIC_ACCURACY = 0.6
-LEAST_CROPS = 100  # with fewer, failing to find an upright says little
 
 Floats = NDArray[np.float32]
 
 
-@dataclass(frozen=True)
-class Symmetry:
-    mirrored_classes: (
-        tuple[int, int] | None
-    )  # a class, and the one that its mirror image looks like
-    up_down: bool
-    quarter_turn: bool
-
-
-def find_symmetry(images: Sequence[LabelledImage]) -> Symmetry:
+def find_mirrored_classes(images: Sequence[LabelledImage]) -> tuple[int, int] | None:
+    """Two classes whose objects look like each other's mirror images, if there are any."""
     random = np.random.default_rng(0)
-    crops, shapes, class_ids = _crop_objects(images, random)
+    crops, class_ids = _crop_objects(images, random)
+    if len(set(class_ids)) < 2:
+        return None
     filters = random.normal(size=(KERNEL_SIDE**2, FILTERS)).astype(np.float32)
     patches = sliding_window_view(crops[:50], (KERNEL_SIDE,) * 2, (1, 2)).reshape(-1, len(filters))
     patches = patches - patches.mean(1, keepdims=True)
     filters = patches.T @ patches @ filters  # towards the patterns that the images hold
     filters /= np.linalg.norm(filters, axis=0) + 1e-9
-
-    def describe(views: Floats, shapes: Floats) -> Floats:
-        return np.column_stack([_convolve(views, filters), np.repeat(shapes, FILTERS, 1)])
-
-    upright = describe(crops, shapes)
-    mirrored = _changed_class(upright, describe(crops[:, :, ::-1], shapes), class_ids)
-
-    def is_symmetric(views: Floats, shapes: Floats) -> bool:
-        moved = describe(views, shapes)
-        return (
-            len(crops) >= LEAST_CROPS
-            and _told_apart(upright, moved) < SYMMETRIC_ACCURACY
-            and not _changed_class(upright, moved, class_ids)
-        )
-
-    # Upside down is a mirror image too, and a quarter turn may end upside down.
-    up_down = not mirrored and is_symmetric(crops[:, ::-1], shapes)
-    turns = up_down and is_symmetric(np.rot90(crops, axes=(1, 2)), -shapes)
-    return Symmetry(mirrored, up_down, turns)
+    upright, mirrored = (_convolve(views, filters) for views in (crops, crops[:, :, ::-1]))
+    return _changed_class(upright, mirrored, class_ids)
 
 
 def _crop_objects(
     images: Sequence[LabelledImage], random: np.random.Generator
-) -> tuple[Floats, Floats, NDArray[np.int64]]:
-    """Grey crops, the log of their (n, 1) aspect ratios, and their classes, rare ones included."""
-    places = random.permutation(len(images))[:MAX_IMAGES]
-    crops, shapes, class_ids = [], [], []
+) -> tuple[Floats, NDArray[np.int64]]:
+    """Grey crops and their classes, rare ones included."""
+    places = random.permutation(len(images))[:MAX_CROPS]
+    crops, class_ids = [], []
     for place in places:
         image = images[place]
         objects = image.objects[~image.objects.ignored]
         counts = np.bincount(objects.class_ids)[objects.class_ids]
         order = np.argsort(counts * random.random(len(objects)))
-        objects = objects[order[: -(-MAX_CROPS // len(places))]]
+        objects = objects[order[: max(2, MAX_CROPS // len(places))]]
         grey = Image.fromarray(image.pixels).convert("L")
         for box in objects.boxes:
             sides = box[2:] - box[:2]
             region = (box + CONTEXT * np.r_[-sides, sides]).clip(0, grey.size * 2)
             crop = grey.resize((CROP_SIDE, CROP_SIDE), Image.Resampling.BILINEAR, tuple(region))
             crops.append(np.asarray(crop, np.float32))
-            shapes.append([np.log(sides[0] / sides[1])])
         class_ids += objects.class_ids.tolist()
     stack = np.reshape(crops, (-1, CROP_SIDE, CROP_SIDE))
     stack = (stack - stack.mean((1, 2), keepdims=True)) / (stack.std((1, 2), keepdims=True) + 4)
-    return stack, np.array(shapes, np.float32).reshape(-1, 1), np.array(class_ids, np.int64)
+    return stack, np.array(class_ids, np.int64)
 
 
 def _convolve(crops: Floats, filters: Floats) -> Floats:
@@ -107,8 +78,6 @@ def _changed_class(
 ) -> tuple[int, int] | None:
     """A class whose objects, once moved, are taken for one other class beyond chance."""
     known, truth = np.unique(class_ids, return_inverse=True)
-    if len(known) < 2:
-        return None
     targets = np.eye(len(known))[truth]
     targets = (targets - targets.mean(0)) / np.sqrt(targets.sum(0))
     mean, spread = upright.mean(0), upright.std(0) + 1e-6
@@ -125,13 +94,6 @@ def _changed_class(
     evidence = (net + net.T) / np.sqrt(np.maximum(both, 1)) * (swapped & swapped.T)
     first, second = np.unravel_index(evidence.argmax(), evidence.shape)
     return (int(known[first]), int(known[second])) if evidence.max() >= SIGMAS else None
-
-
-def _told_apart(upright: Floats, moved: Floats) -> float:
-    """How often an object that was left out scores as more upright than its moved self."""
-    differences = (upright - moved) / (upright.std(0) + 1e-6)
-    (scores,) = _leave_one_out(differences, np.ones((len(upright), 1)), [differences])
-    return float((scores > 0).mean())
 
 
 def _leave_one_out(

@@ -13,11 +13,11 @@ class AugmentParams(Section):
     flip_left_right: Auto | Chance = "auto"
     """Chance of a mirror image. auto is 0.5, or 0 if mirroring turns one class into another."""
 
-    flip_up_down: Auto | Chance = "auto"
-    """Chance of an upside-down image. auto is 0.5 if the objects have no upright, or else 0."""
+    flip_up_down: Chance = 0.0
+    """Chance of an upside-down image. 0.5 suits microscopes and views from above."""
 
-    quarter_turn: Auto | Chance = "auto"
-    """Chance of a quarter turn. auto is 0.5 if objects lie any way round, as seen from above."""
+    quarter_turn: Chance = 0.0
+    """Chance of a quarter turn. 0.5 suits views from above, where objects lie any way round."""
 
     scale: float = Field(default=0.35, ge=0, le=3)
     """Zoom in or out by a factor of up to 1 + scale."""

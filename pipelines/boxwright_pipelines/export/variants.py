@@ -30,7 +30,6 @@ CALIBRATION_IMAGES = 64
 # The first layers' channels differ so in range that one scale costs most of INT8's whole loss,
 # and with so few channels they are no faster in it.
 FLOAT_FIRST_LAYERS = 2
-_LAYERS = ("Conv", "Gemm", "MatMul")
 
 
 @dataclass
@@ -103,7 +102,8 @@ def _quantize(network: onnx.ModelProto, images: list[np.ndarray]) -> onnx.ModelP
             return next(feeds, None)
 
     nodes = network.graph.node
-    layers = [place for place, node in enumerate(nodes) if node.op_type in _LAYERS]
+    names = _layers(network.graph)
+    layers = [place for place, node in enumerate(nodes) if node.name in names]
     body = _body(network.graph) - {node.name for node in nodes[: layers[FLOAT_FIRST_LAYERS]]}
     with tempfile.TemporaryDirectory() as folder, _no_advice():
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
@@ -133,14 +133,25 @@ def _no_advice() -> Iterator[None]:
         root.handlers = handlers
 
 
+def _layers(graph: onnx.GraphProto) -> set[str]:
+    """The nodes with weights. The products that decode boxes from exponentials are none."""
+    exponentials = {node.output[0] for node in graph.node if node.op_type == "Exp"}
+    return {
+        node.name
+        for node in graph.node
+        if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[0] not in exponentials
+    }
+
+
 def _body(graph: onnx.GraphProto) -> set[str]:
     """The nodes from the first layer up to, but without, the output layers.
 
     Those and the decoding stay in float32: rounding there moves boxes and ties scores.
     """
+    layers = _layers(graph)
     made_by_layers: set[str] = set()
     for node in graph.node:
-        if node.op_type in _LAYERS or (
+        if node.name in layers or (
             node.op_type != "Shape" and made_by_layers & set(node.input)
         ):
             made_by_layers.update(node.output)
@@ -149,7 +160,7 @@ def _body(graph: onnx.GraphProto) -> set[str]:
     for node in reversed(graph.node):
         if feeding_layers & made_by_layers & set(node.output):
             body.add(node.name)
-        if node.name in body or node.op_type in _LAYERS:
+        if node.name in body or node.name in layers:
             feeding_layers.update(node.input)
     return body
 

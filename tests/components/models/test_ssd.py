@@ -40,9 +40,8 @@ def test_a_backbone_whose_maps_miss_the_rim_is_refused():
 
 def test_sides_and_distances_are_inverses():
     output = free_output()
-    shares = output.sides.softmax(2)
-    boxes = sides_to_boxes(shares, output.points, output.strides)
-    means = (shares * torch.arange(12)[:, None]).sum(2).transpose(1, 2)
+    boxes = sides_to_boxes(output.sides, output.points, output.strides)
+    means = (output.sides.unflatten(2, (4, 12)).softmax(3) * torch.arange(12)).sum(3)
     torch.testing.assert_close(boxes_to_distances(boxes, output.points, output.strides), means)
 
 

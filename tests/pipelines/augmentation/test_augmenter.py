@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from boxwright.detections import Detections
+from boxwright_pipelines.augmentation.augmenter import Augmenter
 from boxwright_pipelines.augmentation.colour import jitter_colour
 from boxwright_pipelines.augmentation.geometry import LabelledImage, Orientation
-from boxwright_pipelines.augmentation.augmenter import Augmenter
 from boxwright_pipelines.augmentation.policy import Policy
-from boxwright.detections import Detections
 
 SIZE = (160, 128)
 
@@ -68,7 +68,11 @@ def test_with_everything_off_an_image_is_its_original():
 
 def test_an_image_depends_only_on_seed_epoch_and_index():
     def draw(seed, epoch, index):
-        return Augmenter(ORIGINALS, Policy(scale=0.3, hue=0.1), SIZE, seed).draw(epoch, index).pixels.tobytes()
+        return (
+            Augmenter(ORIGINALS, Policy(scale=0.3, hue=0.1), SIZE, seed)
+            .draw(epoch, index)
+            .pixels.tobytes()
+        )
 
     assert draw(0, 1, 2) == draw(0, 1, 2)
     assert len({draw(0, 1, 2), draw(1, 1, 2), draw(0, 2, 2), draw(0, 1, 2 + len(ORIGINALS))}) == 4

@@ -4,7 +4,7 @@ from PIL import Image, ImageDraw
 
 from boxwright.detections import Detections
 from boxwright_pipelines.augmentation.geometry import LabelledImage
-from boxwright_pipelines.augmentation.symmetry import find_symmetry
+from boxwright_pipelines.augmentation.symmetry import find_mirrored_classes
 
 ARROW = np.array([(-1, -0.2), (0.2, -0.2), (0.2, -0.7), (1, 0), (0.2, 0.7), (0.2, 0.2), (-1, 0.2)])
 OUTLINES = {
@@ -17,13 +17,13 @@ OUTLINES = {
 }
 
 
-def images(names, seed, count=60, degrees=10, boxed=False):
+def images(names, seed, boxed=False):
     """Shapes of any colour, size and place on noise. Unless `boxed`, the label is the image's."""
     random, drawn = np.random.default_rng(seed), []
-    for class_id, name in list(enumerate(names)) * count:
+    for class_id, name in list(enumerate(names)) * 60:
         ground = random.integers(0, 200, 3)
         image = Image.fromarray((ground + random.integers(0, 50, (64, 64, 3))).astype(np.uint8))
-        angle = np.radians(random.uniform(-degrees, degrees))
+        angle = np.radians(random.uniform(-10, 10))
         turn = [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
         points = OUTLINES[name] @ turn * random.uniform(13, 21) + random.uniform(22, 42, 2)
         ImageDraw.Draw(image).polygon(points.ravel().tolist(), tuple((ground + 150) % 256))
@@ -35,23 +35,10 @@ def images(names, seed, count=60, degrees=10, boxed=False):
 @pytest.mark.parametrize("boxed", [False, True])
 @pytest.mark.parametrize("seed", range(3))
 def test_classes_that_are_each_others_mirror_image_are_found(seed, boxed):
-    symmetry = find_symmetry(images(["square", "left", "right"], seed, boxed=boxed))
-    assert set(symmetry.mirrored_classes) == {1, 2}
-    assert not symmetry.up_down
+    drawn = images(["square", "left", "right"], seed, boxed=boxed)
+    assert set(find_mirrored_classes(drawn)) == {1, 2}
 
 
 @pytest.mark.parametrize("names", [["square", "up", "down"], ["up", "bar"], ["left", "square"]])
-def test_other_classes_are_mirrored_but_not_turned(names):
-    symmetry = find_symmetry(images(names, seed=0))
-    assert symmetry.mirrored_classes is None
-    assert not symmetry.quarter_turn
-    assert not (symmetry.up_down and "up" in names)
-
-
-def test_objects_that_lie_any_way_round_are_turned():
-    symmetry = find_symmetry(images(["right", "square"], 0, count=150, degrees=180, boxed=True))
-    assert (symmetry.mirrored_classes, symmetry.up_down, symmetry.quarter_turn) == (
-        None,
-        True,
-        True,
-    )
+def test_other_classes_are_mirrored(names):
+    assert find_mirrored_classes(images(names, seed=0)) is None

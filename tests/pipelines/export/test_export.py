@@ -12,6 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import boxwright
+from boxwright.detections import Detections
 from boxwright.errors import BoxwrightError
 from boxwright.images import fit_image
 from boxwright.metadata import ModelInfo
@@ -21,14 +22,15 @@ from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.export import variants
 from boxwright_pipelines.export.graph import finish_model, trace_network
 from boxwright_pipelines.export.proof import check_nms, prove
-from boxwright_pipelines.training.torch_model import TorchModel
 from boxwright_pipelines.models.postprocess import PostProcessor
-from boxwright.detections import Detections
 from boxwright_pipelines.training.checkpoint import load_checkpoint
+from boxwright_pipelines.training.torch_model import TorchModel
 from tests.projects import bare_project, run_stages, set_params, write_shapes
 from tests.projects import boxwright as command_line
 
-PROCESSOR = PostProcessor(iou_threshold=0.5, max_detections=40, max_candidates=90, score_threshold=0.2)
+PROCESSOR = PostProcessor(
+    iou_threshold=0.5, max_detections=40, max_candidates=90, score_threshold=0.2
+)
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ import json
 import pytest
 from safetensors.numpy import save_file
 
-from boxwright_pipelines.training.checkpoint_format import read_config
 from boxwright_pipelines.models import build_model
+from boxwright_pipelines.training.checkpoint_format import read_config
 
 FIELDS = {
     "format_version": 1,

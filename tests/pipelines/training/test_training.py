@@ -12,17 +12,13 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.augmentation.recipe import Recipe
-from boxwright_pipelines.config.model import ModelParams
+from boxwright_components.muon import orthogonalise
 from boxwright_pipelines.datasets.demo import write_demo
-from boxwright_pipelines.evaluation.metrics import Metrics
 from boxwright_pipelines.datasets.store import load_dataset
-from boxwright_pipelines.project.plans import TrainPlan
+from boxwright_pipelines.evaluation.metrics import Metrics
 from boxwright_pipelines.training import assembly, trainer
-from boxwright_pipelines.training.checkpoint_format import read_config
 from boxwright_pipelines.training.checkpoint import load_checkpoint
 from boxwright_pipelines.training.lineage import trained_on
-from boxwright_components.muon import orthogonalise
 from tests.projects import BIN, bare_project, boxwright, environment, run_stages, set_params
 
 
@@ -225,5 +221,3 @@ def test_muons_updates_are_nearly_orthogonal(shape):
     values = torch.linalg.svdvals(orthogonalise(100 * matrices))
     assert values.min() > 0.6
     assert values.max() < 1.4
-
-
