@@ -72,7 +72,9 @@ def test_its_checkpoint_predicts_as_its_onnx_file_does(earlier):
     dataset = load_dataset(earlier.dataset)
     pixels = np.stack([fit_image(dataset.read(s), 64, 64).pixels for s in dataset.samples[:4]])
     checkpoint = TorchModel(load_checkpoint(earlier.checkpoint), DetectParams(nms_iou=0.5))
-    for found, due in zip(checkpoint.run(pixels)[:2], load(earlier.model).run(pixels), strict=False):
+    for found, due in zip(
+        checkpoint.run(pixels)[:2], load(earlier.model).run(pixels), strict=False
+    ):
         np.testing.assert_allclose(found[:, 0], due[:, 0], atol=1e-4)
 
 

@@ -7,10 +7,10 @@ from PIL import Image
 
 from boxwright import load
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines import check, evaluate, train
-from boxwright_pipelines.datasets.demo import write_demo
 from boxwright.images import load_image
+from boxwright_pipelines import check, evaluate, train
 from boxwright_pipelines.augmentation.recipe import Recipe
+from boxwright_pipelines.datasets.demo import write_demo
 from boxwright_pipelines.training.checkpoint_format import read_config
 from tests.projects import QUICK_VALUES, bare_project, command, run_stages
 

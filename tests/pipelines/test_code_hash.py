@@ -48,7 +48,7 @@ def test_comments_docstrings_layout_and_unused_code_rerun_nothing(stages_changed
         ("boxwright_pipelines.models.tiny_ssd.network", "Model", []),
         ("boxwright_pipelines.training.loop", "Loop", ["train"]),
         ("boxwright_pipelines.report.page", "write_report", ["report"]),
-        ("boxwright.video", "Video", []),
+        ("boxwright.video", "VideoReader", []),
         ("boxwright.cli", "main", []),
     ],
 )

@@ -10,7 +10,16 @@ import pytest
 import boxwright_pipelines
 from boxwright import load
 from boxwright_pipelines.project.paths import Project
-from tests.projects import bare_project, run_stages,  boxwright, command, dvc, make_project, set_params, stages_run
+from tests.projects import (
+    bare_project,
+    boxwright,
+    command,
+    dvc,
+    make_project,
+    run_stages,
+    set_params,
+    stages_run,
+)
 
 ALL = ["download", "augment", "train", "evaluate", "export", "report"]
 
@@ -40,9 +49,7 @@ def project(built, tmp_path):
 
 def test_a_second_run_rebuilds_nothing_even_if_the_data_was_touched_and_moved(project):
     assert stages_run(dvc(project, "repro")) == []
-    shutil.copytree(
-        project.root / "data", project.root.parent / "moved", copy_function=shutil.copy
-    )
+    shutil.copytree(project.root / "data", project.root.parent / "moved", copy_function=shutil.copy)
     set_params(project, f"data.source={project.root.parent / 'moved'}", "release.keep=3")
     assert stages_run(dvc(project, "repro")) == []
 

@@ -37,8 +37,8 @@ class FoundationFeatures(nn.Module):
         self.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        images = self.normalize(images).to(self.detr.input_projection.weight.dtype)
-        return [*self.detr(images), self.dino(images)]
+        images = self.normalize(images)
+        return self.detr(images) + self.dino(images)
 
 
 class DinoFeatures(nn.Module):
@@ -46,7 +46,7 @@ class DinoFeatures(nn.Module):
         super().__init__()
         self.vit = vit
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor) -> list[Tensor]:
         vit = self.vit
         patches = vit.patch_embed.proj(images)
         batch, _, rows, columns = patches.shape
@@ -60,7 +60,7 @@ class DinoFeatures(nn.Module):
             tokens = tokens + block.ls2(block.mlp(block.norm2(tokens)))
             if index in DINO_BLOCKS:
                 kept.append(vit.norm(tokens)[:, 1:])
-        return torch.cat(kept, 2).reshape(batch, rows, columns, -1)
+        return [torch.cat(kept, 2).reshape(batch, rows, columns, -1)]
 
 
 class DetrFeatures(nn.Module):

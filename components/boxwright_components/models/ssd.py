@@ -19,6 +19,7 @@ class SSDOutput(NamedTuple):
     sides: Tensor  # (B, A, 4 x bins): logits of the distances left, up, right and down, in strides
     points: Tensor  # (A, 2): the anchors' centres in pixels
     strides: Tensor  # (A,)
+    finest: Tensor  # (B, C, H, W): the neck's finest level
 
     def boxes(self) -> Tensor:
         """(B, A, 4) corners in pixels."""
@@ -98,7 +99,7 @@ def run_head(
         x, y = torch.meshgrid(columns, rows, indexing="xy")
         points.append(torch.stack([x.flatten(), y.flatten()], dim=1))
         spacings.append(torch.full_like(x.flatten(), stride))
-    return SSDOutput(logits.float(), sides, torch.cat(points), torch.cat(spacings))
+    return SSDOutput(logits.float(), sides, torch.cat(points), torch.cat(spacings), levels[0])
 
 
 def _by_anchor(outputs: Tensor) -> Tensor:

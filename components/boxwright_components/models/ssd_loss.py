@@ -50,7 +50,7 @@ def ssd_loss(
     sides = output.sides.gather(1, anchor[..., None].expand(-1, -1, output.sides.shape[2])).float()
     points, strides = output.points[anchor], output.strides[anchor]
     giou = paired_giou(sides_to_boxes(sides, points, strides), truth)
-    dfl = _distribution_focal_loss(sides, boxes_to_distances(truth, points, strides))
+    dfl = distribution_focal_loss(sides, boxes_to_distances(truth, points, strides))
     return {
         "class_loss": CLASS_WEIGHT * classes / total,
         "giou_loss": GIOU_WEIGHT * ((1 - giou) * weight).sum() / total,
@@ -58,7 +58,7 @@ def ssd_loss(
     }
 
 
-def _distribution_focal_loss(sides: Tensor, distances: Tensor) -> Tensor:
+def distribution_focal_loss(sides: Tensor, distances: Tensor) -> Tensor:
     """Cross-entropy (B, K) against each distance shared between the two bins around it."""
     log_shares = sides.unflatten(2, (4, -1)).log_softmax(3)
     bins = torch.arange(log_shares.shape[3], device=sides.device)

@@ -134,13 +134,15 @@ def _no_advice() -> Iterator[None]:
 
 
 def _layers(graph: onnx.GraphProto) -> set[str]:
-    """The nodes with weights. The products that decode boxes from exponentials are none."""
-    exponentials = {node.output[0] for node in graph.node if node.op_type == "Exp"}
-    return {
-        node.name
-        for node in graph.node
-        if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[0] not in exponentials
-    }
+    """The nodes with weights, up to the exponentials with which the decoding of boxes starts."""
+    decoded: set[str] = set()
+    layers = set()
+    for node in graph.node:
+        if node.op_type == "Exp" or decoded & set(node.input):
+            decoded.update(node.output)
+        elif node.op_type in ("Conv", "Gemm", "MatMul"):
+            layers.add(node.name)
+    return layers
 
 
 def _body(graph: onnx.GraphProto) -> set[str]:
@@ -151,9 +153,7 @@ def _body(graph: onnx.GraphProto) -> set[str]:
     layers = _layers(graph)
     made_by_layers: set[str] = set()
     for node in graph.node:
-        if node.name in layers or (
-            node.op_type != "Shape" and made_by_layers & set(node.input)
-        ):
+        if node.name in layers or (node.op_type != "Shape" and made_by_layers & set(node.input)):
             made_by_layers.update(node.output)
     body: set[str] = set()
     feeding_layers: set[str] = set()

@@ -30,14 +30,14 @@ def create_backbone(name: str, weights: str, size: tuple[int, int], **options: A
         return timm.create_model(name, **options)
     if weights != "pretrained":
         _require_weights_of(name, weights)
-        return _load(name, {"file": weights}, options)
+        return load_timm(name, {"file": weights}, options)
     if not config.has_weights:
         raise BoxwrightError(f"timm has no pretrained weights for {name}.\n{OTHER_STARTS}")
     # timm would ask the Hub even then, which costs time offline and could change a rerun's model.
     if cached := config.hf_hub_id and _cached(config.hf_hub_id):
-        return _load(name, {"file": cached, "custom_load": False}, options)
+        return load_timm(name, {"file": cached, "custom_load": False}, options)
     with _downloading(config.hf_hub_id or name, OTHER_STARTS):
-        return _load(name, {}, options)
+        return load_timm(name, {}, options)
 
 
 def pretrained_config(name: str) -> PretrainedCfg:
@@ -86,14 +86,14 @@ def _downloading(repository: str, remedy: str) -> Iterator[None]:
 def _require_weights_of(name: str, file: str) -> None:
     try:
         # Only the whole network is loaded strictly: a wrong file would leave a part random.
-        _load(name, {"file": file}, {"num_classes": 0})
+        load_timm(name, {"file": file}, {"num_classes": 0})
     except Exception as error:  # each file format's reader has errors of its own
         raise BoxwrightError(
             f"params.yaml: model.weights: {file} does not hold timm's weights of {name}."
         ) from error
 
 
-def _load(name: str, source: dict[str, Any], options: dict[str, Any]) -> nn.Module:
+def load_timm(name: str, source: dict[str, Any], options: dict[str, Any]) -> nn.Module:
     with _quiet("timm"):
         return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **options)
 

@@ -1,5 +1,6 @@
 """A batch of training inputs and their labels, and how one is drawn."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -35,6 +36,9 @@ class Batch(NamedTuple):
 
 
 class BatchSource(Protocol):
+    @property
+    def max_workers(self) -> float: ...
+
     def __call__(self, epoch: int, indices: Sequence[int], close_mosaic: bool) -> Batch:
         """The same arguments always give the same batch."""
 
@@ -42,6 +46,7 @@ class BatchSource(Protocol):
 @dataclass(frozen=True)
 class ImageBatches:
     augmenter: Augmenter
+    max_workers: float = math.inf
 
     def __call__(self, epoch: int, indices: Sequence[int], close_mosaic: bool) -> Batch:
         drawn = [self.augmenter.draw(epoch, index, close_mosaic=close_mosaic) for index in indices]

@@ -21,7 +21,7 @@ select (float[batch, anchors, 4] anchor_boxes, float[batch, anchors, {classes}] 
     => (float[batch, {cap}, 4] nms_boxes, float[batch, {cap}] nms_scores,
         int64[batch, {cap}] nms_labels, int64[batch] nms_count)
 <
-    int64[1] most = {{{candidates}}}, int64[1] one = {{1}}, {constants}
+    int64[1] one = {{1}}, {constants}
     int64[1] cap = {{{cap}}}, int64 classes = {{{classes}}}, int64[2] flat = {{0, -1}},
     int64[1] axis1 = {{1}}, int64[1] axis2 = {{2}}, int64[4] spare = {{0, 0, 0, {cap}}},
     int64[2] image_and_box = {{0, 2}}, float zero = {{0}}, float apart = {{2}},
@@ -105,17 +105,17 @@ def _append(
 
 
 def _nms_graph(processor: PostProcessor, anchors: int | str, classes: int) -> onnx.GraphProto:
-    most, constants = processor.max_candidates, ""
+    most = processor.max_candidates
+    constants, counts = f"int64[1] most = {{{most}}},", _COUNTS
     if isinstance(anchors, int):  # TensorRT needs each k as a constant
-        constants = f"int64[1] best_anchors = {{{min(most, anchors)}}}, "
+        constants, counts = f"int64[1] best_anchors = {{{min(most, anchors)}}}, ", ""
         constants += f"int64[1] candidates = {{{min(most, anchors * classes)}}},"
     text = _NMS.format(
         ir_version=IR_VERSION,
         opset=OPSET,
         classes=classes,
-        candidates=most,
         constants=constants,
-        counts="" if constants else _COUNTS,
+        counts=counts,
         cap=processor.max_detections,
         iou=processor.iou_threshold,
         floor=processor.score_threshold,

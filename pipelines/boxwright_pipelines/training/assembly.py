@@ -45,7 +45,7 @@ def assemble_loop(
     schedule = choose_schedule(config, params, len(images), len(val), gpu_bytes)
     augmenter = Augmenter(images, policy, config.input.window, seed)
     source = model.to(device).batch_source(augmenter, schedule.effort)
-    workers = unless_auto(params.workers, state.loader_workers)
+    workers = int(min(unless_auto(params.workers, state.loader_workers), source.max_workers))
 
     def validate(ema: TrainableModel) -> Metrics:
         predictions = predict_samples(TorchModel(ema, DetectParams()), dataset, val)

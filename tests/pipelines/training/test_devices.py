@@ -70,7 +70,9 @@ def test_a_step_reads_no_value_back_to_the_host():
     with torch.profiler.profile() as profile:
         learner.step(batch(), 0)
     # torch's fused optimizer reads its step counts on a CPU, and only there.
-    reads = [event for event in profile.events() if event.name in ("aten::item", "aten::is_nonzero")]
+    reads = [
+        event for event in profile.events() if event.name in ("aten::item", "aten::is_nonzero")
+    ]
     assert not [event for event in reads if event.cpu_parent is None]
 
 

@@ -18,6 +18,7 @@ SIZING = ObjectSizing(
 )
 TINY_PIXELS = 8  # small objects under this get a level of stride 4
 MIN_REG_MAX = 11
+REFINED = 200
 
 # Close-ups need few pixels, and what is hard in them is to tell where an object ends. So the time
 # goes to a deeper backbone, which holds on to more of what it has learned. An object that fills
@@ -35,6 +36,7 @@ class Config(ModelConfig, frozen=True):
     strides: tuple[int, ...]  # of the neck's levels
     reg_max: int  # a box's side lies up to this many strides from its anchor
     close_ups: bool = False
+    refined: int = 0  # how many of an image's best anchors go through the second stage
 
     @classmethod
     def choose_input(cls, shape: DataShape, asked: ImageSize) -> InputConfig:
@@ -53,6 +55,7 @@ class Config(ModelConfig, frozen=True):
             "strides": (4, 8, 16, 32) if tiny else (8, 16, 32),
             "reg_max": choose_reg_max(setup, MIN_REG_MAX),
             "close_ups": close_ups,
+            "refined": REFINED,
         }
 
     def epochs(self, effort: Effort) -> float:

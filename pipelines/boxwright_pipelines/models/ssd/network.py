@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from boxwright.errors import BoxwrightError
 from boxwright_components.models.backbone import FeatureMaps
+from boxwright_components.models.refiner import BoxRefiner, RefinerSize
 from boxwright_components.models.ssd import SSD, SSDOutput
 from boxwright_pipelines.models.backbones import create_backbone, pretrained_config
 from boxwright_pipelines.models.base import to_images
@@ -13,6 +14,7 @@ from boxwright_pipelines.models.dense import DenseDetector
 from boxwright_pipelines.models.ssd.config import Config
 
 CHANNELS = 48
+REFINER = RefinerSize(channels=24, across=7, along=4)
 CLOSE_UP_BACKBONE_RATE = 0.1
 CLOSE_UP_DROP_PATH_RATE = 0.2
 
@@ -41,7 +43,14 @@ class Model(DenseDetector[Config]):
         self.freeze(backbone)
         # The neck grows with the backbone that feeds it.
         channels = min(128, max(CHANNELS, backbone.channels[-2] // 64 * 16))
-        return SSD(backbone, len(config.classes), config.strides, config.reg_max, channels)
+        network = SSD(backbone, len(config.classes), config.strides, config.reg_max, channels)
+        if config.refined:
+            network.refiner = BoxRefiner(channels, REFINER)
+        return network
+
+    @property
+    def refined(self) -> int:
+        return self.config.refined
 
     def head_outputs(self, inputs: Sequence[Tensor]) -> SSDOutput:
         return self.network(to_images(inputs[0]))
