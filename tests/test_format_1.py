@@ -41,7 +41,8 @@ def earlier(tmp_path_factory):
     )
     if archive.returncode:
         pytest.skip(f"this checkout's history lacks {COMMIT}")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder / "code", filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
+        tar.extractall(folder / "code", filter="data")
     write_demo(folder / "data", images=28, size=(96, 96))
     project = Project(folder / "project")
     with pytest.MonkeyPatch.context() as patch:

@@ -33,7 +33,8 @@ def stages_changed_by(project, monkeypatch):
 def test_comments_docstrings_layout_and_unused_code_rerun_nothing(stages_changed_by):
     def reword(module, text):
         text = re.sub(r'(?m)^( *""")(?=[A-Z])', r"\1Reworded. ", text)
-        return f"# A comment.\n\n{text}\ndef unused():\n    return 1\n"
+        unused = "def unused(): ...\n" * (module == "boxwright.images")
+        return f"# A comment.\n\n{text}\n{unused}"
 
     assert stages_changed_by(reword) == []
 
@@ -41,7 +42,7 @@ def test_comments_docstrings_layout_and_unused_code_rerun_nothing(stages_changed
 @pytest.mark.parametrize(
     ("module", "name", "stages"),
     [
-        ("boxwright.images", "fit_image", ["augment", "train", "export"]),
+        ("boxwright_pipelines.augmentation.shards", "write_shards", ["augment"]),
         ("boxwright.tiling", "plan_layout", ["train", "evaluate", "export"]),
         ("boxwright_components.models.ssd_loss", "GIOU_WEIGHT", ["train", "evaluate", "export"]),
         ("boxwright_pipelines.models.ssd.config", "SIZING", ALL[1:5]),

@@ -58,7 +58,7 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
         ("train:\n  epochs: 0", "train.epochs is 0, but should be 'auto' or greater than 0."),
         ("train:\n  epochs: true", "train.epochs: it takes a number or a name, not true."),
         ("model:\n  image_size: 300", "a multiple of 32"),
-        ("model:\n  name: yolo", "'ssd', 'tiny_ssd'"),
+        ("model:\n  name: yolo", "'ssd_large', 'tiny_ssd'"),
         ("train: 3", "train is a section"),
         ("seed: 1\nseed: 2", "line 2"),
         ("seed: 1\n\ttrain:", "line 2"),

@@ -55,8 +55,8 @@ class DinoFeatures(nn.Module):
         first = (vit.cls_token + vit.pos_embed[:, :1]).expand(batch, -1, -1)
         tokens, kept = torch.cat([first, patches.flatten(2).transpose(1, 2)], 1), []
         for index, block in enumerate(vit.blocks):
-            projected = block.attn.qkv(block.norm1(tokens)).chunk(3, 2)
-            tokens = tokens + block.ls1(block.attn.proj(attend(*projected, block.attn.num_heads)))
+            q, k, v = block.attn.qkv(block.norm1(tokens)).chunk(3, 2)
+            tokens = tokens + block.ls1(block.attn.proj(attend(q, k, v, block.attn.num_heads)))
             tokens = tokens + block.ls2(block.mlp(block.norm2(tokens)))
             if index in DINO_BLOCKS:
                 kept.append(vit.norm(tokens)[:, 1:])

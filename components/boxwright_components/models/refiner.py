@@ -51,7 +51,7 @@ class BoxRefiner(nn.Module):
         )
 
     def forward(self, level: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For (B, K, 4) boxes: the refined ones, each side's (B, K, 4, across) logits, and reach."""
+        """For (B, K, 4) boxes: the refined ones, their (B, K, 4, across) logits, and reach."""
         channels, across, along = self.size
         batch, count = boxes.shape[0], int(boxes.shape[1])
         edges = self.edges(level).float()
@@ -73,7 +73,7 @@ class BoxRefiner(nn.Module):
         return boxes + reach * moves, logits, reach
 
     def refine_best(self, level: Tensor, boxes: Tensor, scores: Tensor, count: int) -> Tensor:
-        """Every anchor's (B, A, 4) box, refined for the `count` that have the best (B, A, C) scores."""
+        """The anchors' (B, A, 4) boxes, refined for the `count` with the best (B, A, C) scores."""
         best, anchors = F.pad(scores.amax(2), (0, count + 1)).topk(count + 1)
         shares = ((best[:, :-1] / (best[:, -1:] + 1e-6) - 1) / FADE).clamp(0, 1)
         places = (anchors[:, :-1] * (shares > 0))[..., None].expand(-1, -1, 4)

@@ -1,6 +1,7 @@
 """The large detector: a light neck and `ssd`'s head on frozen foundation models' features."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +22,7 @@ class LargeSSD(nn.Module):
         super().__init__()
         self.backbone = backbone
         outputs = (FINE_CHANNELS, *[CHANNELS] * (len(MAP_CHANNELS) - 1))
-        self.projections = nn.ModuleList(map(Projection, MAP_CHANNELS, outputs))
+        self.projections: Any = nn.ModuleList(map(Projection, MAP_CHANNELS, outputs))
         self.upsample = nn.Conv2d(CHANNELS, 4 * FINE_CHANNELS, 1, bias=False)
         self.norms = nn.ModuleList(map(nn.BatchNorm2d, (FINE_CHANNELS, CHANNELS)))
         widths = (FINE_CHANNELS, CHANNELS, CHANNELS)
@@ -33,7 +34,7 @@ class LargeSSD(nn.Module):
         self.class_outputs = nn.ModuleList(class_output(w, num_classes) for w in widths)
 
     def forward(self, maps: Sequence[Tensor], size: Sequence[int] | None = None) -> SSDOutput:
-        """With `size`, a (width, height) in pixels, the maps are zoomed to an image of that size."""
+        """With `size`, a (width, height) in pixels, the maps are zoomed to such an image's."""
         fine, middle, coarse, semantic = (
             projection(each) for projection, each in zip(self.projections, maps, strict=True)
         )

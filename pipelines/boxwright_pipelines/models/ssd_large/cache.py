@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -67,7 +66,7 @@ class FeatureCache:
     @torch.no_grad()
     def _compute(self, network: Network, pixels: Pixels) -> dict[str, Tensor]:
         images = self._backbone.normalize(to_images(torch.tensor(pixels.copy())[None]))
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for index, (values,) in enumerate(self._networks[network](images.to(self.dtype))):
             cells = values.float().flatten(0, 1)
             low = cells.amin(0)
@@ -101,8 +100,8 @@ class FeatureCache:
             self._bytes -= stats[path].st_size
 
 
-def entry_bytes(network: Network, size: Sequence[int]) -> float:
-    return sum(size[0] * size[1] * MAP_CHANNELS[i] / MAP_STRIDES[i] ** 2 for i in MAPS[network])
+def entry_bytes(network: Network, pixels: float) -> float:
+    return sum(pixels * MAP_CHANNELS[i] / MAP_STRIDES[i] ** 2 for i in MAPS[network])
 
 
 def read_entry(path: Path) -> list[Quantized]:

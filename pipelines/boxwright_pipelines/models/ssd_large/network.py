@@ -96,10 +96,8 @@ class Model(DenseDetector[Config]):
         config, cells = images.config, []
         for sample in images.samples[:: -(-len(images) // CALIBRATION_IMAGES)]:
             pixels = images.decode(sample, in_cells(config.size_of(sample)))
-            pixels = torch.tensor(
-                pixels[None, : config.height, : config.width], device=self._device
-            )
-            cells.append([each.flatten(0, 2)[::7].clone() for each in self._maps(pixels)])
+            tile = torch.tensor(pixels[None, : config.height, : config.width], device=self._device)
+            cells.append([each.flatten(0, 2)[::7].clone() for each in self._maps(tile)])
         for projection, parts in zip(
             self.network.projections, zip(*cells, strict=True), strict=True
         ):

@@ -76,7 +76,7 @@ class FeatureBatches:
         objects = []
         for place, index in enumerate(indices):
             views = self.views[index % len(self.views)]
-            view = views[random.integers(len(views))]
+            view = views[int(random.integers(len(views)))]
             offset = choose_offset(view.objects, np.array(view.size), np.ones(2), size, 0, random)
             corner = np.round(np.maximum(-offset, 0) / STRIDE).astype(int) * STRIDE
             self._copy_window(view, corner, [each[place] for each in maps])
@@ -111,8 +111,8 @@ def compute_views(
         # Each orientation's first view, then each one's second, and so on.
         scales = [own[: (count - i + 1) // 2] for i, own in enumerate(SCALES[effort]) if i < count]
         needed = sum(
-            entry_bytes("dino", (pixels, own[0] ** 2))
-            + sum(entry_bytes("detr", (pixels, scale**2)) for scale in own)
+            entry_bytes("dino", pixels * own[0] ** 2)
+            + sum(entry_bytes("detr", pixels * scale**2) for scale in own)
             for own in scales
         )
         if needed <= 0.8 * cache.max_bytes:  # the held-out images need room too
