@@ -66,9 +66,9 @@ def choose_top(model: str, dataset: Dataset, pool: Sequence[Sample], count: int)
         images, out = Path(scratch, "pool"), Path(scratch, "out")
         write_images(dataset, pool, images)
         arguments = ["label", model, str(images), "--out", str(out), "--top", str(count)]
-        subprocess.run([sys.executable, "-m", "boxwright", *arguments], check=True)
-        chosen = {path.name for path in (out / "images").rglob("*")}
-    return [sample for sample in pool if Path(sample.name).name in chosen]
+        paths = subprocess.check_output([sys.executable, "-m", "boxwright", *arguments], text=True)
+    by_path = {str(images / sample.name): sample for sample in pool}
+    return [by_path[path] for path in paths.splitlines()]
 
 
 def compare(dataset: Dataset, params: dict, work: Path) -> dict[str, Run]:
