@@ -22,5 +22,8 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch
 
-        if not torch.cuda.is_available():
+        from boxwright.devices import gpu_count
+
+        # With a card that torch cannot use, the tests must fail, not skip.
+        if not torch.cuda.is_available() and not gpu_count():
             pytest.skip("no CUDA device")

@@ -5,6 +5,7 @@ from pathlib import Path
 from boxwright_pipelines.config.model import ModelParams
 from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.project.paths import Project
+from boxwright_pipelines.releases.store import release_folder
 
 
 def starting_files(
@@ -14,8 +15,6 @@ def starting_files(
     weights = model.weights_path(project.home)
     if not isinstance(train.start_from, int):
         return train.checkpoint_path(project.home), weights
-    from boxwright_pipelines.releases.store import release_folder  # which imports DVC
-
     return release_folder(
         Project(project.home), train.start_from
     ) / project.checkpoint.name, weights

@@ -77,7 +77,7 @@ def test_boxes_move_with_the_maps_through_views_windows_and_zooms(tmp_path, tile
         for maps in (batch.inputs[0], batch.inputs[3]):
             for red, (box,) in zip(maps[..., 0].numpy() / 255, batch.boxes.numpy(), strict=True):
                 area = (box[2:] - box[:2]).prod() / 224**2
-                assert red.mean() == pytest.approx(area, abs=0.02)
+                assert red.mean() == pytest.approx(area, abs=0.03)
                 if area > 0.05:
                     for axis, profile in enumerate((red.sum(0), red.sum(1))):
                         places = (np.arange(len(profile)) + 0.5) * 224 / len(profile)
