@@ -1,14 +1,17 @@
 """Check and pack large datasets through the real command line and DVC.
 
-    python benchmarks/datasets.py [--counts 5000 50000] [--work DIR]
+    python benchmarks/datasets.py [--counts 5000 50000] [--work DIR] [--check-only]
 
 The images are distinct VGA JPEGs with Pascal VOC labels; 50,000 need about 10 GB under DIR. Each
 project trains a tiny model for three seconds, twice, since `dvc repro` has nothing to do only once
-every stage has run. `--skip-training` stops after the download stage. Linux and macOS only.
+every stage has run. `--skip-training` stops after the download stage, and `--check-only` after
+`check` and the near-copy search. Linux and macOS only.
 """
 
 import argparse
+import io
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -16,7 +19,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from boxwright.parallel import core_count
+import numpy as np
+from PIL import Image, ImageChops
+
+from boxwright.parallel import core_count, map_in_threads
+from boxwright_pipelines.datasets.checks.near_copies import group_copies, signature
 from boxwright_pipelines.datasets.demo import write_demo
 
 SCENES = 200
@@ -27,6 +34,7 @@ SMALL_MODEL = ("model.name=tiny_ssd", "model.image_size=[64, 64]", "train.max_mi
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     megabytes: float  # the peak of the largest process
 
 
@@ -43,30 +51,73 @@ def run(folder: Path, program: str, *arguments: str) -> Cost:
         if status:
             log.seek(0)
             sys.exit(f"{program} {' '.join(arguments)} failed:\n{log.read()}")
-    return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+    return Cost(
+        seconds,
+        usage.ru_utime + usage.ru_stime,
+        usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3),
+    )
 
 
 def add_images(scenes: Path, source: Path, names: list[str]) -> int:
-    """Copy the scenes in turn, each with its name appended so that no two files are alike."""
+    """The scenes in turn, each rolled so that no two are alike. Their labels stay in place."""
     source.mkdir(exist_ok=True)
-    written = 0
-    for index, name in enumerate(names):
-        scene = f"picnic_{index % SCENES:05}"
-        picture = (scenes / "JPEGImages" / f"{scene}.jpg").read_bytes() + name.encode()
+
+    def add(index: int) -> int:
+        scene, name = f"picnic_{index % SCENES:05}", names[index]
+        rng, file = random.Random(name), io.BytesIO()
+        with Image.open(scenes / "JPEGImages" / f"{scene}.jpg") as image:
+            ImageChops.offset(image, rng.randrange(640), rng.randrange(480)).save(
+                file, "JPEG", quality=90
+            )
         labels = (scenes / "Annotations" / f"{scene}.xml").read_text().replace(scene, name)
-        written += (source / f"{name}.jpg").write_bytes(picture)
         (source / f"{name}.xml").write_text(labels)
-    return written
+        return (source / f"{name}.jpg").write_bytes(file.getvalue())
+
+    return sum(map_in_threads(add, range(len(names))))
 
 
 def megabytes(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
-def measure(scenes: Path, work: Path, count: int, train: bool) -> dict[str, str]:
+def near_copy_search(scenes: Path, count: int) -> dict[str, str]:
+    """On thumbnails of random parts of the scenes, a tenth of them mirrored, noisy copies."""
+    rng = np.random.default_rng(0)
+    greys = [Image.open(path).convert("L").reduce(4) for path in sorted(scenes.rglob("*.jpg"))]
+    copies = count // 10
+    thumbnails = []
+    for index in range(count - copies):
+        part = ImageChops.offset(greys[index % SCENES], *rng.integers(0, 160, 2).tolist())
+        thumbnails.append(
+            np.asarray(part.rotate(rng.uniform(0, 90)).crop((35, 15, 125, 105)).resize((32, 32)))
+        )
+    thumbnails += [
+        (t[:, ::-1] * 0.8 + rng.uniform(0, 6, t.shape)).astype(np.uint8)
+        for t in thumbnails[:copies]
+    ]
+    signatures = list(map(signature, thumbnails))
+    start = time.process_time()
+    groups, _ = group_copies(list(map(str, range(count))), signatures, [""] * count)
+    return {
+        "Near-copy search, CPU s": f"{time.process_time() - start:.2f}",
+        "Planted copies found": f"{np.equal(groups[:copies], groups[-copies:]).mean():.1%}",
+    }
+
+
+def measure(scenes: Path, work: Path, count: int, train: bool, check_only: bool) -> dict[str, str]:
     source, project = work / "source", work / "project"
     size = add_images(scenes, source, [f"{index:06}" for index in range(count)]) / 1e6
     check = run(work, "boxwright", "check", str(source))
+    checking = {
+        "Images, MB": f"{size:,.0f}",
+        "`check`, s": f"{check.seconds:.1f}",
+        "`check`, CPU s": f"{check.cpu_seconds:.1f}",
+        "`check`, images a second": f"{count / check.seconds:,.0f}",
+        "`check`, peak MB": f"{check.megabytes:.0f}",
+        **near_copy_search(scenes, count),
+    }
+    if check_only:
+        return checking
     settings = [f"--set={setting}" for setting in SMALL_MODEL]
     run(work, "boxwright", "init", str(project), "--data", str(source), *settings)
     pack = run(project, "dvc", "repro", "download")
@@ -82,10 +133,7 @@ def measure(scenes: Path, work: Path, count: int, train: bool) -> dict[str, str]
     after_download = megabytes(cache)
     run(project, *repro)
     return {
-        "Images, MB": f"{size:,.0f}",
-        "`check`, s": f"{check.seconds:.1f}",
-        "`check`, images a second": f"{count / check.seconds:,.0f}",
-        "`check`, peak MB": f"{check.megabytes:.0f}",
+        **checking,
         "First `dvc repro download`, s": f"{pack.seconds:.1f}",
         "First `dvc repro download`, peak MB": f"{pack.megabytes:.0f}",
         f"No-op `{' '.join(repro)}`, s (median of 3)": f"{idle:.2f}",
@@ -100,6 +148,7 @@ def main() -> None:
     parser.add_argument("--counts", type=int, nargs="+", default=[5_000, 50_000])
     parser.add_argument("--work", type=Path, help="where to make the scratch folders")
     parser.add_argument("--skip-training", action="store_true")
+    parser.add_argument("--check-only", action="store_true")
     options = parser.parse_args()
 
     columns = []
@@ -108,7 +157,9 @@ def main() -> None:
         for count in options.counts:
             with tempfile.TemporaryDirectory(dir=options.work) as work:
                 train = not options.skip_training
-                columns.append(measure(Path(scenes), Path(work).resolve(), count, train))
+                columns.append(
+                    measure(Path(scenes), Path(work).resolve(), count, train, options.check_only)
+                )
     print(
         f"| Cores: {core_count()} | " + " | ".join(f"{n:,} images" for n in options.counts) + " |"
     )

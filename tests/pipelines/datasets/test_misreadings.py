@@ -55,6 +55,14 @@ def test_how_a_tools_file_was_saved_changes_nothing(tmp_path, write, resave):
         ["Line 3|night shift", "", "Image ID|LABEL", "a|nut", "|", "b|bolt", "c|nut", "d|bolt"],
         ["file|Nut|bolt|Unlabeled", "a.jpg|1|0|0", "b.jpg|0|1|0", "c.jpg|1|0|0", "d.jpg|0|1|0"],
         ["a.jpg|nut", "b.JPG|bolt", "", "c.jpg|nut", "d.jpg|bolt"],
+        ["file|nut|bolt|remark", "a|1|0|", "b|0|1|dark", "c|1|0|", "d|0|1|"],
+        [
+            "annotation_id|choice|id|image",
+            *(
+                f"7|{'nut' if n in 'ac' else 'bolt'}|9|/data/upload/1/0a1b2c3d-{n}.jpg"
+                for n in "abcd"
+            ),
+        ],
         ["photo|defect", "a|nut", "b|bolt", "c|nut", "d|bolt"],
     ],
 )
@@ -69,7 +77,7 @@ def test_a_classifiers_labels_in_a_table(tmp_path, rows, separator):
     "text",
     [
         "a.jpg,10,10,30,40,nut\nb.jpg,,,,,",
-        "b.jpg;;;;;\n\na.jpg;nut;10;10;30;40",
+        "b.jpg;;;;;;\n\na.jpg;nut;10;10;30;40;",
         'image,bbox,label\na,"[10, 10, 20, 30]",nut\nb,[],',
         "Image;XYXY;Class\na;10 10 30 40;nut\nb;;No finding",
         'image,geometry,class\na,"[(10, 10), (30, 12), (25, 40)]",nut\nb,,',
@@ -183,6 +191,22 @@ def test_a_file_that_labels_other_images_in_an_unknown_format_is_a_problem(tmp_p
     write_images(write_voc(tmp_path, plain_labels(2)), "xyz")
     put(tmp_path / "more.dat", "x.jpg 1 2\ny.jpg 3 4\nz.jpg 5 6")
     assert problem(read(tmp_path), "not read").examples == ("more.dat",)
+
+
+@pytest.mark.parametrize(
+    "text", ["File name,Size,Photographer\na.jpg,1,x\nb.jpg,2,y", "nut/a.jpg\nbolt/b.jpg"]
+)
+def test_an_inventory_beside_class_folders_is_no_label_file(tmp_path, text):
+    write_images(tmp_path / "nut", "a")
+    write_images(tmp_path / "bolt", "b")
+    put(tmp_path / "files.csv", text)
+    dataset = read(tmp_path)
+    assert (dataset.classes, "files.csv" in describe(dataset)) == (("bolt", "nut"), True)
+
+
+def test_one_broken_file_among_label_files_is_named(tmp_path):
+    put(TOOL_WRITERS["labelme"](tmp_path, plain_labels(9)) / "img0.json", "")
+    assert problem(read(tmp_path), "not read").examples == ("img0.json",)
 
 
 def test_masks_are_told_from_a_class_called_mask(tmp_path):

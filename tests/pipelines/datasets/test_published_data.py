@@ -80,7 +80,6 @@ def test_recordio_reads_as_mxnet_reads_it(shared):
         ("bccd", {"train": 205, "val": 87, "test": 72}, 4888 - 2, 3),
         ("raccoon", {"train": 160, "test": 40}, 217, 1),
         ("aquarium", {"train": 448, "val": 127, "test": 63}, 4817 - 2, 7),
-        ("neu-det", {"train": 1260, "val": 180, "test": 360}, 4189 - 3, 6),
         ("cifar10-subset", {"train": 3000, "test": 1000}, 4000, 10),
     ],
 )

@@ -1,13 +1,14 @@
 import random
+import shutil
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 from PIL import Image
 
 from boxwright.errors import BoxwrightError
-from boxwright_pipelines.config.data import DataParams
-from boxwright_pipelines.datasets.split_record import record_of, write_record
+from boxwright_pipelines.datasets.store import load_dataset, save_dataset
+from boxwright_pipelines.project.scaffold import create_project
+from boxwright_pipelines.stages import download, plan
 from tests.pipelines.datasets.writers import (
     BOX,
     encoded,
@@ -156,12 +157,15 @@ def test_folds_and_shares_still_work_and_lead_back(source, record):
     assert splits_of(read(source, record=record)) == first
 
 
-def test_a_stored_dataset_of_format_1_starts_the_record(source, record):
-    dataset = read(source)
-    old = replace(dataset, samples=tuple(replace(s, pixel_digest="") for s in dataset.samples))
-    write_record(record_of(old, DataParams()), record)
+def test_a_project_without_a_record_keeps_the_splits_of_its_stored_dataset(tmp_path, source):
+    project = create_project(tmp_path / "project", str(source), [])
+    stored = read(source)
+    save_dataset(stored, project.dataset)
     resave(source)
-    assert splits_of(read(source, record=record)) == splits_of(dataset)
+    plan.run(project)
+    shutil.rmtree(project.dataset)  # as DVC does before the stage
+    download.run(project)
+    assert splits_of(load_dataset(project.dataset)) == splits_of(stored)
 
 
 def test_a_damaged_record_is_refused_rather_than_drawn_anew(source, record):

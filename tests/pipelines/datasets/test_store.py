@@ -67,3 +67,25 @@ def test_a_newer_format_is_refused(tmp_path):
     put(tmp_path / "dataset.json", json.dumps({"format_version": store.FORMAT_VERSION + 1}))
     with pytest.raises(BoxwrightError, match="newer Boxwright"):
         load_dataset(tmp_path)
+
+
+def test_format_1_is_read(tmp_path):
+    put(write_voc(tmp_path / "source", plain_labels(30)) / "images" / "img0.jpg", "broken")
+    original = read(tmp_path / "source")
+    save_dataset(original, tmp_path / "stored")
+    for path in (tmp_path / "stored").rglob("*.json"):
+        document = json.loads(path.read_bytes())
+        for added in (document, *document.get("problems", ())):
+            for key in (
+                "pixel_digest",
+                "unlabelled",
+                "value_range",
+                "split_note",
+                "kind",
+                "left_out",
+            ):
+                added.pop(key, None)
+        put(path, json.dumps(document | {"format_version": 1}))
+    loaded = load_dataset(tmp_path / "stored")
+    assert (splits_of(loaded), loaded.split_note) == (splits_of(original), original.split_note)
+    assert loaded.problems[0].left_out

@@ -12,15 +12,23 @@ from posixpath import splitext
 import numpy as np
 from numpy.typing import NDArray
 
+from boxwright.images import THUMBNAIL_SIDE
+
 Floats = NDArray[np.float32]
 
 _SIDE = 8
 SIGNATURE_BYTES = _SIDE**2
 _MARGIN = 3  # thumbnail pixels; turning and padding change the edges most
+_INNER = THUMBNAIL_SIDE - 2 * _MARGIN
+_WAVES = np.cos(np.outer(np.arange(_SIDE), np.arange(_INNER) + 0.5) * np.pi / _INNER)  # the DCT's
+_WAVES[0] /= np.sqrt(2)
+# Amplitudes fall with frequency in any photo, so without weights all horizons would be alike.
+_WEIGHTS = np.hypot(*np.indices((_SIDE, _SIDE)))
 # Distances are 1 - cosine. Re-saving moves an image by under 0.01, and cropping 5% by about 0.1.
 _SAME, NEAR = 0.02, 0.15
 # A copy is also much nearer than the image's other neighbours. A fixed camera's frames are not.
-_NEIGHBOURS, _STANDS_OUT = 12, 0.3
+_NEIGHBOURS = 12
+_STANDS_OUT = (0.1, 0.3)  # as a share of their distance: less where they too are near
 _LEAF, _TREES = 384, 6
 _COPY_NAME = re.compile(
     r"(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[0-9a-f]{8,}$"  # Roboflow's
@@ -31,11 +39,7 @@ _COPY_NAME = re.compile(
 
 def signature(thumbnail: NDArray[np.uint8]) -> bytes:
     """64 signed bytes, which brightness and contrast do not change. Zeros for a blank image."""
-    middle = thumbnail[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN].astype(np.float32)
-    waves = np.cos(np.outer(np.arange(_SIDE), np.arange(len(middle)) + 0.5) * np.pi / len(middle))
-    waves[0] /= np.sqrt(2)
-    # Amplitudes fall with frequency in any photo, so without weights all horizons would be alike.
-    spectrum = waves @ middle @ waves.T * np.hypot(*np.indices((_SIDE, _SIDE)))
+    spectrum = _WAVES @ thumbnail[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN] @ _WAVES.T * _WEIGHTS
     peak = np.abs(spectrum).max()
     return np.rint(spectrum * (127 / peak if peak > 1 else 0)).astype(np.int8).tobytes()
 
@@ -70,7 +74,7 @@ def group_copies(
     for same in by_name.values():
         if 1 < len(same) <= limit:  # or many photos were all called image.jpg
             groups.join(((min(same), other) for other in same), len(names))
-    groups.join(pairs[in_burst | (gaps < _STANDS_OUT * usual)].tolist(), limit)
+    groups.join(pairs[in_burst | (gaps < usual.clip(*_STANDS_OUT) * usual)].tolist(), limit)
     numbers = [groups.root(first_with[digest]) for digest in pixel_digests]
     return numbers, int((scene_sizes > max(limit, _NEIGHBOURS)).sum())
 

@@ -5,13 +5,13 @@ import json
 import re
 from collections import Counter
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from posixpath import basename
 
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.checks.problems import Fault
 from boxwright_pipelines.datasets.formats import class_folders, label_studio
-from boxwright_pipelines.datasets.formats.csv_columns import Table, find_table, rows_of
+from boxwright_pipelines.datasets.formats.csv_columns import DELIMITERS, Table, find_table, rows_of
 from boxwright_pipelines.datasets.formats.folder import Folder
 from boxwright_pipelines.datasets.formats.labels import (
     Box,
@@ -30,7 +30,7 @@ from boxwright_pipelines.datasets.formats.tables import read_tables
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)")
 _BLANK = re.compile(r"|nan|na|n/a|null|none|-|\[\s*\]", re.IGNORECASE)
 _NOTHING = re.compile(r"no[\W_].*|none|nothing|background|negative|normal|empty", re.IGNORECASE)
-_OPEN_IMAGES_NAME = re.compile(r'^(/[mg]/\w+)[,;\t]"?(.*?)"?\s*$', re.MULTILINE)
+_OPEN_IMAGES_CODE = re.compile(r"/[mg]/\w+")
 
 
 def read(folder: Folder) -> Labels | None:
@@ -51,7 +51,7 @@ def read(folder: Folder) -> Labels | None:
 
 def _read_table(folder: Folder, name: str, text: str, labels: Labels) -> list[Entry]:
     try:
-        table = find_table(name, text, folder.has_image_named, folder.box_format)
+        table = find_table(name, text, partial(_is_image, folder), folder.box_format)
         if not table or (not table.sure and _has_class_folders(folder)):
             return []
         entries = _entries(folder, name, text, table, labels)
@@ -66,6 +66,10 @@ def _read_table(folder: Folder, name: str, text: str, labels: Labels) -> list[En
         )
     classes = {box.label for entry in entries for box in entry.boxes}
     return entries if table.sure or 1 < len(classes) <= len(entries) / 2 else []
+
+
+def _is_image(folder: Folder, cell: str) -> bool:
+    return folder.has_image_named(label_studio.file_of(folder, cell))
 
 
 def _has_class_folders(folder: Folder) -> bool:
@@ -165,8 +169,12 @@ def _judge_boxless(
 
 def _name_open_images_classes(labels: Labels, other_tables: list[str]) -> None:
     """Open Images gives codes such as /m/01g317, and their names in a second file."""
-    names = dict(pair for text in other_tables for pair in _OPEN_IMAGES_NAME.findall(text))
+    codes = {name.lower() for name in labels.classes() if _OPEN_IMAGES_CODE.fullmatch(name)}
+    names: dict[str, str] = {}
+    for text, delimiter in product(other_tables if codes else (), DELIMITERS):
+        for row in rows_of(text, delimiter):
+            pair = [class_name(cell) for cell in row[:2] if cell.strip()]
+            if len(pair) == 2:
+                names |= {a.lower(): b for a, b in (pair, pair[::-1]) if a.lower() in codes}
     for entry in labels.entries if names else ():
-        entry.boxes = [
-            b._replace(label=class_name(names.get(b.label, b.label))) for b in entry.boxes
-        ]
+        entry.boxes = [b._replace(label=names.get(b.label.lower(), b.label)) for b in entry.boxes]

@@ -13,7 +13,7 @@ from boxwright.errors import BoxwrightError
 from boxwright.images import IMAGE_SUFFIXES
 from boxwright_pipelines.config.data import BoxFormat
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30  # rows
 _CLASS = (
     "classname labelname categoryname class label category classes labels choice species "
@@ -49,6 +49,10 @@ _LAYOUTS: dict[tuple[str, ...], BoxFormat] = {
 }
 _OPTIONAL = ("label", "image_width", "image_height", "split", "ignored", "angle")
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+# An object in a cell, or four numbers in a row, in one cell or in four, that are not all flags.
+_SHAPE = re.compile(
+    r"\{|(?<![^|\s\[(])(?!([01]([.,]0*)?(\||$)){4})([\d.]+[|\s,;()\[\]]+){3}[\d.]+(?![\w:/-])"
+)
 _REGIONS = re.compile(r'\[\s*\{.*"(\w+labels|original_width)"', re.DOTALL)
 
 
@@ -74,7 +78,7 @@ def find_table(
     name: str, text: str, is_image: Callable[[str], bool], stated: BoxFormat | None
 ) -> Table | None:
     """How to read the text as labels, if it holds any. `stated` is `data.box_format`."""
-    tables = [table for d in _DELIMITERS if (table := _table(name, text, d, is_image, stated))]
+    tables = [table for d in DELIMITERS if (table := _table(name, text, d, is_image, stated))]
     return max(tables, key=lambda table: (bool(table.box), table.sure, table.width), default=None)
 
 
@@ -179,23 +183,16 @@ def _classes(
     flags = [i for i in others if all(re.fullmatch(r"[01]([.,]0*)?", r[i].strip()) for r in rows)]
     if label := _columns([t if i in others else "" for i, t in enumerate(titles)], ("class",)):
         return Table(columns | {"label": label["class"]})
-    if len(flags) > 1 and flags == others:
-        return Table(columns, one_hot={i: row[i] for i in flags})
+    if len(flags) > 1:
+        return Table(columns, one_hot={i: row[i] for i in flags}, sure=flags == others)
     return Table(columns | {"label": others[0]}, sure=False) if len(others) == 1 else None
 
 
 def _holds_shapes(titles: list[str], rows: list[list[str]]) -> bool:
     """Boxes under names that we do not know must not pass for a class an image."""
     axes = {title[0] for title in titles if re.fullmatch(r"[xy]\d?|[xy](min|max|pos)\w*", title)}
-    return len(axes) == 2 or any(
-        sum(float(cell.replace(",", ".")) > 1 for cell in cells if _NUMBER.fullmatch(cell)) >= 4
-        or any(
-            re.search(r"(\d[\d.]*[^\w.-]+){3}\d|\{", cell)
-            for cell in cells
-            if ":" not in cell or "{" in cell
-        )
-        for cells in rows
-    )
+    lines = ("|".join(cell.strip() for cell in cells) for cells in rows)
+    return len(axes) == 2 or any(map(_SHAPE.search, lines))
 
 
 def _without_header(row: list[str], stated: BoxFormat | None) -> Table | None:
@@ -211,7 +208,7 @@ def _without_header(row: list[str], stated: BoxFormat | None) -> Table | None:
         "tnnnn": corners,
         "tt": ("label",),
         "tn": ("label",),
-    }.get(shape)
+    }.get(shape.rstrip("-"))
     if not roles:
         return None
     columns = {role: index for index, role in enumerate(("image", *roles))}

@@ -21,7 +21,8 @@ from boxwright_pipelines.datasets.formats.tables import read_tables
 
 def read(folder: Folder) -> Labels | None:
     documents = {}
-    for name in folder.mentioning(r"(?i)<annotations[\s>]", folder.with_suffix(".xml")):
+    names = [n for n in folder.with_suffix(".xml") if not folder.has_image_named(n[:-4])]
+    for name in folder.mentioning(r"(?i)<annotations[\s>]", names):
         try:
             documents[name] = folder.xml(name)
         except ValueError as error:

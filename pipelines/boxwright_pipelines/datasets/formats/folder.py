@@ -138,6 +138,9 @@ class Folder:
         """The images that a file of any kind mentions. Bare numbers count only if all do."""
         text = _plain(self._peek(name))
         tokens = {*re.findall(r"[\w.-]+", text), *re.findall(r"[^,;\t\r\n\"'<>/|]+", text)}
+        tokens |= set(
+            re.findall(r"\b[0-9a-f]{8}-([\w.-]+)", text)
+        )  # as Label Studio stores uploads
         named = {token.strip() for token in tokens if _stem(token.strip()) in self._by_stem}
         numbers = set(filter(str.isdecimal, named))
         if len(numbers) < 0.9 * len(self._by_stem):

@@ -41,12 +41,14 @@ def read(folder: Folder) -> Labels | None:
 
 
 def _box(shape: dict[str, Any]) -> Box | None:
-    kind = str(shape.get("shape_type") or "polygon").lower()
+    kind = str(shape.get("shape_type") or "polygon").strip().lower()
     if kind == "circle":
         centre, edge = ([number(value) for value in point] for point in shape["points"])
         box = from_four(shape["label"], [*centre, *[2 * math.dist(centre, edge)] * 2], "cxcywh")
     elif kind in ("rectangle", "polygon", "rotation", "oriented_rectangle", "mask"):
         box = around(shape["label"], shape["points"])
-    else:
+    elif kind in ("point", "points", "line", "linestrip"):
         return None
+    else:
+        raise ValueError(f"the shape_type {kind} is not known")
     return box._replace(ignored=shape.get("difficult") is True)

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from boxwright.errors import BoxwrightError
@@ -117,7 +118,12 @@ def whole_image(label: str) -> list[Box]:
 
 def class_name(text: object) -> str:
     """A name in one spelling, whichever system typed it."""
-    visible = _INVISIBLE.sub("", str("" if text is None else text))
+    return _spelled("" if text is None else str(text))
+
+
+@lru_cache(maxsize=4096)
+def _spelled(text: str) -> str:
+    visible = _INVISIBLE.sub("", text)
     name = unicodedata.normalize("NFC", " ".join(visible.split()))
     if not name:
         raise ValueError("a box has no class name")

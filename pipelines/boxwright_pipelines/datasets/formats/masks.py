@@ -13,6 +13,7 @@ from boxwright_pipelines.datasets.formats.split_names import words
 _SURE_FOLDERS = frozenset({"segmentationclass", "segmentationobject"})
 _HINT = r"masks?|gt|ground_?truths?|seg|segmentations?|labels?|annotations?|trimaps?"
 _FOLDER = re.compile(rf"(^|_)({_HINT})($|_)")
+_PLAIN_FOLDER = re.compile(r"(^|_)(masks|ground_?truths?)($|_)")  # which needs no paired image
 _SUFFIX = re.compile(rf"[-_ .]({_HINT})([-_ ]?\d+)?$", re.IGNORECASE)
 
 
@@ -35,7 +36,10 @@ def find_masks(images: Sequence[str], read: Callable[[str], bytes]) -> set[str]:
             plain.add(stem)
     for group in suspects.values():
         paired = [image for image, stem in group if stem in plain]
-        if 2 * len(paired) > len(group) and all(_is_flat(image, read) for image in paired[:3]):
+        is_plain = _PLAIN_FOLDER.search(folders[dirname(group[0][0])])
+        if (is_plain or 2 * len(paired) > len(group)) and all(
+            _is_flat(image, read) for image, _ in group[:3]
+        ):
             masks.update(image for image, _ in group)
     return masks
 

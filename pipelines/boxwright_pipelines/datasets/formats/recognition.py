@@ -88,10 +88,12 @@ def read_labels(folder: Folder, wanted: Format) -> dict[str, Labels]:
     for message in map(str, errors):
         best.findings.add(Fault.UNREAD_FILE, message.replace("\n", " "))
     for file in find_unread(folder, found.values()) if wanted == "auto" and not errors else ():
-        if file.images - labelled:
+        if file.images - labelled and not file.is_inventory:
             best.findings.add(Fault.UNREAD_FILE, file.name)
         else:
-            best.notes.append(f"Not read: {file.name}, in no format that Boxwright knows.")
+            best.notes.append(
+                f"Not read: {file.name}, which names images but is in no known format."
+            )
     return dict(ranked)
 
 
@@ -150,7 +152,7 @@ def _add_class_folders(folder: Folder, found: dict[str, Labels]) -> None:
     if found:
         if any(names & labels.classes() for labels in found.values()):
             found["folders"] = folders
-    elif not find_unread(folder, [folders]):
+    elif all(file.is_inventory for file in find_unread(folder, [folders])):
         if len(names) > 1 and all(map(_PART.fullmatch, names)):
             raise BoxwrightError(
                 f"The folders {first_few(sorted(names))} look like parts of one dataset, not "
@@ -206,7 +208,8 @@ def _nothing_found(folder: Folder, wanted: Format) -> BoxwrightError:
     if wanted != "auto":
         return BoxwrightError(f"The source holds no {wanted} labels. Set data.format to auto.")
     folders = class_folders.read(folder)
-    if not (unread := find_unread(folder, [folders] if folders else [])):
+    unread = [f for f in find_unread(folder, [folders] if folders else []) if not f.is_inventory]
+    if not unread:
         return BoxwrightError(
             "The source has images but no labels.\n"
             "Export them as VOC, COCO, YOLO or CSV beside the images, or make a folder a class."
