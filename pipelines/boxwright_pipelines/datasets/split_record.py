@@ -27,7 +27,7 @@ FORMAT_VERSION = 1
 PLACES = 2**48
 
 # The source held it out; it was drawn, having no split; it was drawn from the source's training
-# images, or left among them; or it came later than a held-out image of which it is a copy.
+# images, or left among them; or it is kept from training as a copy of a held-out image.
 Reason = Literal["source", "drawn", "train", "copy"]
 
 

@@ -240,10 +240,11 @@ def _withhold(images: list[_Image], gone: list[_Image], findings: Findings) -> f
             other = twin if is_exact else group[0]
             pair = f"{other.name or 'an earlier image'} = {image.name}"
             if image.row.split == "train" and held:
-                is_late = image.entry.loose or (not image.past and any(i.past for i in held))
+                unmoved = {bool(i.past and i.past.split == i.row.split) for i in (image, *held)}
+                is_late = len(unmoved) > 1 or image.entry.loose or image.row.reason == "drawn"
                 if is_late and all_own:
                     image.settle("train", "copy")
-                is_leak = twin.held_out or not all_own or image.row.reason in ("copy", "drawn")
+                is_leak = twin.held_out or not all_own or image.row.reason == "copy"
                 findings.add(Fault.LEAK if is_leak else Fault.NEAR_LEAK, pair)
                 withheld.update([image.name] * is_leak)
             elif image.row.split != other.row.split and other.name:

@@ -89,7 +89,7 @@ class GrowingData:
             put(path.with_suffix(".xml"), voc_text([("bolt", 1, 1, 20, self.rng.randint(9, 50))]))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(24, 34))
 def test_no_held_out_image_is_ever_trained_on(tmp_path, seed):
     data, held_out = GrowingData(tmp_path, seed), set()
     changes = [

@@ -1,4 +1,4 @@
-"""The demo's pictures: fruit, things that are not fruit, and tables to lay them on."""
+"""The demo's images: fruit, things that are not fruit, and tables to lay them on."""
 
 import math
 from collections.abc import Callable
@@ -147,7 +147,7 @@ VARIANTS = 12
 
 @cache
 def sprite(kind: str, variant: int) -> Image.Image:
-    """One of a kind's `VARIANTS` pictures, RGBA."""
+    """One of a kind's `VARIANTS` images, RGBA."""
     paint, colours = _KINDS[kind]
     rng = np.random.default_rng(variant)
     red, green, blue = (

@@ -6,7 +6,7 @@ from posixpath import basename, dirname, splitext
 from boxwright_pipelines.datasets.formats.folder import Folder
 from boxwright_pipelines.datasets.formats.labels import Entry, Labels
 from boxwright_pipelines.datasets.formats.shapes import from_four
-from boxwright_pipelines.datasets.formats.split_lists import apply_lists, find_lists
+from boxwright_pipelines.datasets.formats.tables import read_sidecars
 
 # The class, 14 numbers, and perhaps a score. Calibration files have a colon after the name.
 _ROW = re.compile(r"^[ \t]*([^\W\d][^:\n]*?)((?:[ \t,;]+[-+]?[\d.][-+\d.eE]*){14,15})\s*$", re.M)
@@ -14,12 +14,7 @@ _ROW = re.compile(r"^[ \t]*([^\W\d][^:\n]*?)((?:[ \t,;]+[-+]?[\d.][-+\d.eE]*){14
 
 def read(folder: Folder) -> Labels | None:
     entries = [_entry(name, text) for name, text in folder.sidecar_texts(_ROW).items()]
-    if not entries:
-        return None
-    labels = Labels()
-    folder.attach_sidecars(labels, entries)
-    apply_lists(folder, labels, find_lists(folder))
-    return labels
+    return read_sidecars(folder, entries, Labels())
 
 
 def _entry(name: str, text: str | ValueError) -> Entry:

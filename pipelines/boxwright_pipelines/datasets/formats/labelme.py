@@ -14,7 +14,7 @@ from boxwright_pipelines.datasets.formats.labels import (
     stated_size,
 )
 from boxwright_pipelines.datasets.formats.shapes import around, from_four
-from boxwright_pipelines.datasets.formats.split_lists import apply_lists, find_lists
+from boxwright_pipelines.datasets.formats.tables import read_sidecars
 
 
 def read(folder: Folder) -> Labels | None:
@@ -33,11 +33,7 @@ def read(folder: Folder) -> Labels | None:
         except (ValueError, TypeError) as error:
             entry.error = f"{name}: {error}"
         entries.append(entry)
-    if not entries:
-        return None
-    folder.attach_sidecars(labels, entries)
-    apply_lists(folder, labels, find_lists(folder))
-    return labels
+    return read_sidecars(folder, entries, labels)
 
 
 def _box(shape: dict[str, Any]) -> Box | None:

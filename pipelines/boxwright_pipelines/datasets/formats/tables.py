@@ -1,4 +1,4 @@
-"""What formats share whose files each label many images, and may be named after a split."""
+"""Joins what a reader found to the images and their splits: a file an image, or one for many."""
 
 from collections.abc import Callable, Mapping
 from posixpath import dirname
@@ -9,6 +9,14 @@ from boxwright_pipelines.datasets.formats.folder import Folder
 from boxwright_pipelines.datasets.formats.labels import Entry, Labels
 from boxwright_pipelines.datasets.formats.split_lists import apply_lists, find_lists
 from boxwright_pipelines.datasets.formats.split_names import find_splits
+
+
+def read_sidecars(folder: Folder, entries: list[Entry], labels: Labels) -> Labels | None:
+    if not entries:
+        return None
+    folder.attach_sidecars(labels, entries)
+    apply_lists(folder, labels, find_lists(folder))
+    return labels
 
 
 def read_tables(

@@ -13,19 +13,14 @@ from boxwright_pipelines.datasets.formats.labels import (
     stated_size,
 )
 from boxwright_pipelines.datasets.formats.shapes import from_four, rotated
-from boxwright_pipelines.datasets.formats.split_lists import apply_lists, find_lists
+from boxwright_pipelines.datasets.formats.tables import read_sidecars
 
 
 def read(folder: Folder) -> Labels | None:
     names = folder.with_suffix(".xml")
     stems = {splitext(basename(name))[0] for name in names}
     entries = [entry for name in names if (entry := _read_file(folder, name, stems))]
-    if not entries:
-        return None
-    labels = Labels()
-    folder.attach_sidecars(labels, entries)
-    apply_lists(folder, labels, find_lists(folder))
-    return labels
+    return read_sidecars(folder, entries, Labels())
 
 
 def _read_file(folder: Folder, name: str, stems: set[str]) -> Entry | None:
