@@ -92,7 +92,7 @@ def _prepare(project: "Project") -> None:
     """Report a mistake in params.yaml now, and not after Prefect's slow start."""
     from boxwright.errors import BoxwrightError
     from boxwright_pipelines.config.params import load_params
-    from boxwright_pipelines.releases.notify import notify_url
+    from boxwright_pipelines.project.notify import notify_url
 
     if os.name != "posix":
         raise BoxwrightError("This command needs Linux or macOS. On Windows, run it in WSL.")

@@ -9,8 +9,9 @@ from pathlib import Path
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
 from boxwright_pipelines.config.params import Params, apply_settings, render_params, source_params
-from boxwright_pipelines.datasets.sources.credentials import stash_credentials
+from boxwright_pipelines.datasets.sources.credentials import stash_sources
 from boxwright_pipelines.datasets.sources.resolve import locate
+from boxwright_pipelines.project.notify import stash_notify_url
 from boxwright_pipelines.project.paths import Project
 
 IGNORED = ("/.boxwright/", "/artifacts/", "/predictions/", "/releases/", "/reports/")
@@ -31,9 +32,11 @@ def create_project(
         _as_seen_from(project.root, given)
         for given in source_params(source or params.data.source, ()).sources
     ]
-    sources = [stash_credentials(given, project.state) for given in located]
-    source = sources if len(sources) > 1 else sources[0]
-    params = params.model_copy(update={"data": params.data.model_copy(update={"source": source})})
+    notify = stash_notify_url(params.release.notify, project.state)
+    sources = stash_sources(located, project.state)
+    data = params.data.model_copy(update={"source": sources if len(sources) > 1 else sources[0]})
+    release = params.release.model_copy(update={"notify": notify})
+    params = params.model_copy(update={"data": data, "release": release})
 
     project.root.mkdir(parents=True, exist_ok=True)
     with (project.root / ".gitignore").open("a", encoding="utf-8") as ignore:

@@ -12,8 +12,8 @@ from boxwright.errors import BoxwrightError
 from boxwright_pipelines.config.params import load_params
 from boxwright_pipelines.config.release import ReleaseParams
 from boxwright_pipelines.datasets.sources.credentials import redact
+from boxwright_pipelines.project import notify
 from boxwright_pipelines.project.paths import Project
-from boxwright_pipelines.releases import notify
 
 RUNNING = "It is in progress"
 FILE_NAME = "last-run.v1.json"

@@ -10,7 +10,7 @@ from boxwright_pipelines import models
 from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.config.model import ModelParams
 from boxwright_pipelines.config.params import Params, load_params
-from boxwright_pipelines.datasets.sources.credentials import STASH_NAME, stash_credentials
+from boxwright_pipelines.datasets.sources.credentials import STASH_NAME, stash_sources
 from boxwright_pipelines.datasets.sources.fingerprint import fingerprint
 from boxwright_pipelines.models import DEFAULT_MODELS, config_class
 from boxwright_pipelines.project import plans
@@ -59,7 +59,7 @@ def run(project: Project) -> None:
         _keep_splits(project, params.data)
         data = params.data.model_copy(update={"source": plans.SOURCE_LEFT_OUT})
         stages.append(plans.DownloadPlan(code=code["download"], data=data, content=content))
-        sources = (stash_credentials(source, project.state) for source in params.data.sources)
+        sources = stash_sources(params.data.sources, project.state)
         write_atomically(project.planned_source, "\n".join(sources))
     for plan in stages:
         plan.write(project)

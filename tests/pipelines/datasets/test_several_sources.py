@@ -112,3 +112,11 @@ def test_init_takes_several_sources_and_no_project_for_its_namesake(tmp_path, mo
 def test_a_setting_that_would_be_ignored_is_refused():
     with pytest.raises(BoxwrightError, match=r"train\.epochs would have no effect"):
         source_params("demo", ["train.epochs=3"])
+
+
+def test_init_keeps_every_secret_out_of_params_yaml(tmp_path):
+    urls = ["https://127.0.0.1/a.zip?key=t0ken", "https://127.0.0.1/b.zip?key=t0ken"]
+    project = create_project(tmp_path / "p", urls, ["release.notify=json://me:t0ken@127.0.0.1/"])
+    assert "t0ken" not in project.params.read_text(encoding="utf-8")
+    with pytest.raises(BoxwrightError, match="two sources are both"):
+        create_project(tmp_path / "q", [urls[0], f"{urls[0]}2"], [])

@@ -7,9 +7,9 @@ import pytest
 
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.config.release import ReleaseParams
+from boxwright_pipelines.project.notify import STASH, VARIABLE, notify_url, stash_notify_url
 from boxwright_pipelines.releases import runs
 from boxwright_pipelines.releases.manual import listing
-from boxwright_pipelines.releases.notify import STASH, VARIABLE, notify_url, stash_notify_url
 
 TOKEN = "s3cret-token"
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -46,6 +47,17 @@ def stash_credentials(source: str, state: Path) -> str:
             scratch.touch(mode=0o600)
             scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "sources": sources}))
     return public
+
+
+def stash_sources(sources: Sequence[str], state: Path) -> list[str]:
+    """`stash_credentials` for each. What is left of a URL must tell it from the others."""
+    public = list(map(public_source, sources))
+    if twice := next((source for source in public if public.count(source) > 1), None):
+        raise BoxwrightError(
+            f"Without their secret parts, two sources are both {twice}. "
+            "Download one of them and give its file."
+        )
+    return [stash_credentials(source, state) for source in sources]
 
 
 def restore_credentials(source: str, state: Path | None) -> str:
