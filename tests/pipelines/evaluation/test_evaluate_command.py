@@ -69,7 +69,7 @@ def test_data_parameters_say_how_the_source_is_read(tmp_path, unsplit, run):
 
 @pytest.mark.parametrize("setting", ["data.source=demo", "data.fold=1", "data.test_share=0.5"])
 def test_a_setting_that_would_have_no_effect_is_refused(tmp_path, unsplit, setting):
-    with pytest.raises(BoxwrightError, match=r"--set data\.\w+ would have no effect"):
+    with pytest.raises(BoxwrightError, match=r"data\.\w+ would have no effect"):
         evaluate(write_classifier(tmp_path / "model.onnx"), str(unsplit), settings=[setting])
 
 
