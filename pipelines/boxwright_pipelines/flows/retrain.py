@@ -33,8 +33,7 @@ SECONDS_BEFORE_RETRIES = [5.0, 30.0]
 # A run's log goes to the server. The terminal gets `_log`'s plain lines, and no tracebacks.
 for _name in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_name).propagate = False
-for _name in ("dvc", "prefect.runner"):  # they report each poll and each write of dvc.lock
-    logging.getLogger(_name).setLevel(logging.WARNING)
+logging.getLogger("prefect.runner").setLevel(logging.WARNING)  # it reports each poll
 
 
 def _log(message: str) -> None:

@@ -1,5 +1,6 @@
 """The work of a run's tasks. It needs no Prefect, so a run with nothing to do starts none."""
 
+import logging
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, suppress
@@ -22,6 +23,8 @@ from boxwright_pipelines.releases.records import MODEL
 from boxwright_pipelines.releases.remote import ReleaseRemote, open_repo
 from boxwright_pipelines.releases.store import Store, matches
 from boxwright_pipelines.report.page import add_decision
+
+logging.getLogger("dvc").setLevel(logging.WARNING)  # it reports each write of dvc.lock
 
 
 @contextmanager
