@@ -30,7 +30,7 @@ from boxwright_pipelines.evaluation.scoring import predict_samples, score
 from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.project.scaffold import create_project
 
-SHOWN = ("map", "map50", "accuracy")
+SHOWN = ("map", "map50", "accuracy", "val_map", "val_map50", "val_accuracy")
 
 PEER = """
 import json, os, sys, time, torch
@@ -122,7 +122,8 @@ def main() -> None:
     parser.add_argument("source")
     parser.add_argument("--vary", default="seed=0", metavar="KEY=A,B", help="one run a value")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--keep", type=Path, help="a folder for a copy of the last project")
+    parser.add_argument("--val", action="store_true", help="score the validation split too")
+    parser.add_argument("--keep", type=Path, help="a folder to move the last project to")
     parser.add_argument("--peer-python", type=Path)
     parser.add_argument("--peer-epochs", type=int, default=40)
     parser.add_argument("--peer-size", type=int, default=320)
@@ -136,16 +137,19 @@ def main() -> None:
             project = create_project(Path(scratch, str(index)), args.source, settings)
             seconds, by_stage = repro(project)
             dataset = load_dataset(project.dataset)
-            samples = dataset.split("test")
-            predictions = predict_samples(load(project.model, "cpu"), dataset, samples)
-            metrics = score(dataset.task, dataset.classes, samples, predictions).summary
-            rows.append({"seconds": seconds, **metrics})
+            model, row = load(project.model, "cpu"), {"seconds": seconds}
+            for split, prefix in [("test", ""), *[("val", "val_")] * args.val]:
+                samples = dataset.split(split)
+                predictions = predict_samples(model, dataset, samples)
+                metrics = score(dataset.task, dataset.classes, samples, predictions).summary
+                row |= {prefix + name: value for name, value in metrics.items()}
+            rows.append(row)
             show(settings[-1], rows[-1], ", ".join(f"{k} {v:.1f}" for k, v in by_stage.items()))
         if len(rows) > 1:
             shared = set.intersection(*map(set, rows))
             show("mean", {name: statistics.mean(row[name] for row in rows) for name in shared})
         if args.keep:
-            shutil.copytree(project.root, args.keep)
+            shutil.move(project.root, args.keep)
         if args.peer_python:
             show("YOLO11n", train_peer(dataset, Path(scratch, "peer"), args))
 

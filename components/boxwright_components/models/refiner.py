@@ -18,7 +18,8 @@ from boxwright_components.models.ssd_loss import distribution_focal_loss
 REACH = 0.25  # a side moves by up to this share of its box's size, plus half a cell
 JITTER = 0.08  # the standard deviation of a training box's sides, as a share of its size and a cell
 BOXES_AN_IMAGE = 16  # in training
-GIOU_WEIGHT, DFL_WEIGHT = 5.0, 1.5
+# Weights 2.5 times these cost the dense head, which shares the neck, 0.02 of mAP50 on Aquarium.
+GIOU_WEIGHT, DFL_WEIGHT = 2.0, 0.6
 # An anchor is refined in full once its score is this share above the best one that is left out.
 # A hard cut would let rounding decide whether a box moves.
 FADE = 0.25

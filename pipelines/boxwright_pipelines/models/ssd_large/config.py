@@ -17,7 +17,7 @@ MIN_REG_MAX = 15
 class Config(ModelConfig, frozen=True):
     task = "detect"
     batch_size = 8
-    full_cost = 4.0
+    full_cost = 3.3
     label_search = 50
 
     reg_max: int  # a box's side lies up to this many strides from its anchor
@@ -31,4 +31,4 @@ class Config(ModelConfig, frozen=True):
         return {"reg_max": choose_reg_max(setup, MIN_REG_MAX), "frozen": "all"}
 
     def epochs(self, effort: Effort) -> float:
-        return 28 * (self.full_cost if effort == "full" else 1)
+        return 21 * (self.full_cost if effort == "full" else 1)
