@@ -76,8 +76,6 @@ stages:
       - reports/index.html
       - reports/label_mistakes.csv
       - reports/fiftyone.json
-      - reports/label_mistakes.csv
-      - reports/fiftyone.json
 
 plots:
   - Loss:

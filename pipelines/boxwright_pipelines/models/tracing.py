@@ -1,12 +1,14 @@
 """Turns a torch module into an ONNX graph."""
 
+import copy
 import io
 import warnings
 from collections.abc import Sequence
 
+import numpy as np
 import onnx
 import torch
-from onnx import helper
+from onnx import helper, numpy_helper, shape_inference
 from torch import Tensor, nn
 
 from boxwright.metadata import INPUT_NAME
@@ -43,6 +45,33 @@ def trace(
         shape = [axes[output.name].get(axis, size) for axis, size in enumerate(example.shape)]
         kind = output.type.tensor_type.elem_type
         output.CopyFrom(helper.make_tensor_value_info(output.name, kind, shape))
+    return model if any_size else _with_constant_sides(model)
+
+
+def _with_constant_sides(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Replace each side that is read from a shape by its value, so that what follows is folded.
+
+    The runtime would not, since the batch's size leaves every shape partly unknown.
+    """
+    graph = shape_inference.infer_shapes(model, data_prop=True).graph
+    shapes = {value.name: shape_of(value) for value in (*graph.input, *graph.value_info)}
+    makers = {node.output[0]: node for node in model.graph.node}
+    for node in model.graph.node:
+        shape, index = (makers.get(name) for name in [*node.input, "", ""][:2])
+        kinds = [each and each.op_type for each in (node, shape, index)]
+        if kinds == ["Gather", "Shape", "Constant"] and shape and index:
+            axis = numpy_helper.to_array(index.attribute[0].t)
+            sides = shapes.get(shape.input[0])
+            if sides and not axis.ndim and isinstance(side := sides[axis], int) and side:
+                value = numpy_helper.from_array(np.array(side, np.int64))
+                node.CopyFrom(helper.make_node("Constant", [], node.output, node.name, value=value))
+    needed, nodes = {output.name for output in graph.output}, []
+    for node in reversed(model.graph.node):
+        if needed.intersection(node.output):
+            needed.update(node.input)
+            nodes.append(copy.copy(node))
+    del model.graph.node[:]
+    model.graph.node.extend(reversed(nodes))
     return model
 
 

@@ -18,7 +18,10 @@ SIZING = ObjectSizing(
 )
 TINY_PIXELS = 8  # small objects under this get a level of stride 4
 MIN_REG_MAX = 11
-REFINED = 200
+# The second stage takes an anchor for this many input pixels, which adds about a tenth to a
+# prediction's time. It is left out where those are too few for the usual image's objects.
+PIXELS_A_REFINED_ANCHOR = 2500
+MIN_REFINED_AN_OBJECT = 3
 
 # Close-ups need few pixels, and what is hard in them is to tell where an object ends. So the time
 # goes to a deeper backbone, which holds on to more of what it has learned. An object that fills
@@ -31,7 +34,7 @@ class Config(ModelConfig, frozen=True):
     task = "detect"
     batch_size = 8
     teacher = ("ssd_large", "quick")
-    full_cost = 4.0
+    full_cost = 3.0
 
     strides: tuple[int, ...]  # of the neck's levels
     reg_max: int  # a box's side lies up to this many strides from its anchor
@@ -49,13 +52,17 @@ class Config(ModelConfig, frozen=True):
         # A local file holds the usual backbone's weights, and the deeper one was tuned pretrained.
         left_to_us = params.image_size == params.backbone == "auto"
         close_ups = left_to_us and params.weights == "pretrained" and _are_close_ups(shape)
-        tiny = shape.small * math.sqrt(math.prod(setup.input.usual_size)) < TINY_PIXELS
+        pixels = math.prod(setup.input.usual_size)
+        tiny = shape.small * math.sqrt(pixels) < TINY_PIXELS
+        share_in_a_tile = min(1, setup.input.width * setup.input.height / pixels)
+        refined = int(share_in_a_tile * pixels / PIXELS_A_REFINED_ANCHOR)
+        objects_an_image = share_in_a_tile * len(shape.objects[2]) / len(shape.samples)
         return {
             **setup.backbone_fields(*((CLOSE_UP_BACKBONE, 16) if close_ups else (BACKBONE, 8))),
             "strides": (4, 8, 16, 32) if tiny else (8, 16, 32),
             "reg_max": choose_reg_max(setup, MIN_REG_MAX),
             "close_ups": close_ups,
-            "refined": REFINED,
+            "refined": refined if refined >= MIN_REFINED_AN_OBJECT * objects_an_image else 0,
         }
 
     def epochs(self, effort: Effort) -> float:
