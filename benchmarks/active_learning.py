@@ -20,7 +20,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import yaml
+from training import parse_settings
 
 from boxwright_pipelines import train
 from boxwright_pipelines.config.data import DataParams
@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="a folder that keeps the models")
     options = parser.parse_args()
 
-    params = {key: yaml.safe_load(text) for key, text in (s.split("=", 1) for s in options.set)}
+    params = parse_settings(options.set)
     dataset = read_source(DataParams(source=options.dataset))
     with tempfile.TemporaryDirectory() as scratch:
         work = (options.work or Path(scratch)).resolve()

@@ -6,7 +6,6 @@ Training is one epoch, so that all the rest shows. The data is generated; accura
 """
 
 import argparse
-import io
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import av
 import numpy as np
 from PIL import Image, ImageDraw
 from training import repro
@@ -38,12 +38,18 @@ CASES = {
     "12-megapixel": Case(size=(4000, 3000)),
     "ten-times": Case(images=2000),
 }
-SCENES = 20
+VIDEO_FRAMES = 200
 
 COMMAND = ("-m", "boxwright")
 PREDICT = """
 import glob, sys, boxwright
 boxwright.load(sys.argv[1]).predict(glob.glob("*.jpg"), score=0.001)
+"""
+API = """
+import sys, boxwright_pipelines as pipelines
+{"check": lambda: pipelines.check("."),
+ "train": lambda: pipelines.train(".", sys.argv[2], {"train.epochs": 1}),
+ "evaluate": lambda: pipelines.evaluate(sys.argv[2], ".", split="all")}[sys.argv[1]]()
 """
 # Targets and detections for ten batches of 32, with the textbook network's 5,444 anchors.
 COMPONENTS = """
@@ -62,33 +68,42 @@ for _ in range(10):
 
 
 def write_dataset(case: Case, folder: Path) -> None:
-    """Coloured discs on noise, labelled as YOLO. Scenes repeat, but no two files are alike."""
+    """Coloured discs on noise, labelled as YOLO."""
     random = np.random.default_rng(0)
     folder.mkdir()
-    for scene in range(SCENES):
-        noise = random.integers(60, 190, (case.size[1] // 4, case.size[0] // 4, 3), np.uint8)
-        image = Image.fromarray(noise).resize(case.size, Image.Resampling.BILINEAR)
+    noise = random.integers(60, 190, (case.size[1] // 4, case.size[0] // 4, 3), np.uint8)
+    backdrop = Image.fromarray(noise).resize(case.size, Image.Resampling.BILINEAR)
+    for index in range(case.images):
+        image = backdrop.copy()
         rows = []
         for box in range(case.boxes):
-            label = (scene * case.boxes + box) % case.classes
+            label = (index * case.boxes + box) % case.classes
             centre = random.uniform(0.12, 0.88, 2) * case.size
             radius = random.uniform(0.4, 0.6) * case.side * case.size[0]
             ImageDraw.Draw(image).circle(tuple(centre), radius, class_colour(label))
             fractions = [*(centre / case.size), *(2 * radius / np.array(case.size))]
             rows.append(" ".join(map(str, [label, *fractions])))
-        jpeg = io.BytesIO()
-        image.save(jpeg, "JPEG", quality=85)
-        for index in range(scene, case.images, SCENES):
-            (folder / f"{index}.jpg").write_bytes(jpeg.getvalue() + str(index).encode())
-            (folder / f"{index}.txt").write_text("\n".join(rows))
+        image.save(folder / f"{index}.jpg", quality=85)
+        (folder / f"{index}.txt").write_text("\n".join(rows))
 
 
-def timed(folder: Path, *arguments: object) -> float:
+def write_video(folder: Path, file: Path) -> None:
+    """The first images, as VGA frames."""
+    with av.open(file, "w") as container:
+        stream = container.add_stream("mpeg4", 25, width=640, height=480)
+        for index in range(VIDEO_FRAMES):
+            with Image.open(folder / f"{index}.jpg") as image:
+                image.draft("RGB", (640, 480))
+                container.mux(stream.encode(av.VideoFrame.from_image(image)))
+        container.mux(stream.encode())
+
+
+def timed(folder: Path, *arguments: object, worst_status: int = 0) -> float:
     """The seconds of a new Python process."""
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    if result.returncode:
+    if not 0 <= result.returncode <= worst_status:
         sys.exit(result.stderr)
     return time.perf_counter() - start
 
@@ -106,7 +121,7 @@ def measure(case: Case, work: Path) -> dict[str, float]:
     row["`dvc repro`"], by_stage = repro(project)
     row |= {f"- {name}": seconds for name, seconds in by_stage.items()}
     row["`dvc repro`, nothing changed"] = repro(project)[0]
-    row["`run`, first release"] = boxwright("run")
+    row["`run`, first release"] = boxwright("run", "--force")
     row["`run`, nothing changed"] = boxwright("run")
     row["`releases`"] = boxwright("releases")
     row["`evaluate --split all`"] = boxwright("evaluate", model, data, "--split=all")
@@ -118,6 +133,15 @@ def measure(case: Case, work: Path) -> dict[str, float]:
     row["`predict --draw`, 20 images"] = boxwright(
         "predict", model, *sorted(data.glob("*.jpg"))[:20], "--score=0.001", "--draw=drawn"
     )
+    write_video(data, work / "video.mp4")
+    row[f"`predict`, a video of {VIDEO_FRAMES} frames"] = boxwright(
+        "predict", model, work / "video.mp4", "--score=0.001", "--out=video.jsonl"
+    )
+    row["`label`"] = boxwright("label", model, data, "--out=labels")
+    row["`drift`"] = timed(data, *COMMAND, "drift", model, data, worst_status=1)
+    row["`check()`"] = timed(data, "-c", API, "check")
+    row["`train()`"] = timed(data, "-c", API, "train", work / "api")
+    row["`evaluate()`"] = timed(data, "-c", API, "evaluate", model)
     row["`load().predict`"] = timed(data, "-c", PREDICT, model)
     row["`boxwright_components`"] = timed(data, "-c", COMPONENTS, case.classes, case.boxes)
     return row

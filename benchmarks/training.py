@@ -20,6 +20,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from ruamel.yaml import YAML
 
 from boxwright import load
 from boxwright.detections import Detections
@@ -49,6 +50,12 @@ results = model.predict("images/test", imgsz=size, conf=0.001, stream=True, verb
 rows = {os.path.basename(result.path): result.boxes.data.tolist() for result in results}
 json.dump({"seconds": seconds, "rows": rows}, open("result.json", "w"))
 """
+
+
+def parse_settings(settings: list[str]) -> dict[str, object]:
+    """`KEY=VALUE` arguments as the `params` of the Python API."""
+    pairs = (setting.split("=", 1) for setting in settings)
+    return {key: YAML(typ="safe").load(value) for key, value in pairs}
 
 
 def repro(project: Project) -> tuple[float, dict[str, float]]:

@@ -3,12 +3,13 @@
     python benchmarks/training_gpu.py SOURCE [--weights FILE] [--peer-weights FILE]
 
 Needs neither DVC nor Prefect. Both models get the same loader and mixed precision. SSDlite has the
-same augmentation, without mosaic or the calm end. Accuracy is validation mAP; the target is the
+same augmentation, without mosaic. Accuracy is validation mAP; the target is the
 best that SSDlite reaches.
 """
 
 import argparse
 import csv
+import math
 import shutil
 import statistics
 import subprocess
@@ -19,23 +20,24 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-import numpy as np
 import torch
 from torchvision.models import MobileNet_V3_Large_Weights
 from torchvision.models.detection import ssdlite320_mobilenet_v3_large
 
 from boxwright.detections import Detections
-from boxwright_pipelines.augmentation.pictures import Augmenter
+from boxwright_pipelines.augmentation.augmenter import Augmenter
 from boxwright_pipelines.augmentation.recipe import Recipe
-from boxwright_pipelines.augmentation.shards import PackedSplit
+from boxwright_pipelines.augmentation.shards import ResizedImages, Shards
 from boxwright_pipelines.config.params import Params, apply_settings, render_params
 from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.evaluation.scoring import score
+from boxwright_pipelines.models.base import to_images
+from boxwright_pipelines.models.batch import ImageBatches
 from boxwright_pipelines.project.paths import Project
 from boxwright_pipelines.stages import augment, download, plan, train
-from boxwright_pipelines.training.batches import Batches
-from boxwright_pipelines.training.devices import Team, choose_device
-from boxwright_pipelines.training.learners.base import to_images
+from boxwright_pipelines.training.devices import DistributedState, choose_device
+from boxwright_pipelines.training.loader import Loader
+from boxwright_pipelines.training.schedule import Schedule
 
 Curve = list[tuple[float, float]]  # seconds, mAP
 
@@ -71,7 +73,7 @@ def train_ours(project: Project) -> Curve:
 
 def train_peer(project: Project, args: argparse.Namespace) -> Curve:
     dataset, recipe = load_dataset(project.dataset), Recipe.load(project.recipe)
-    team = Team(choose_device(args.device))
+    state = DistributedState(choose_device(args.device))
     if args.peer_weights not in ("pretrained", "none"):
         cached = Path(torch.hub.get_dir(), "checkpoints")
         cached.mkdir(parents=True, exist_ok=True)
@@ -81,33 +83,37 @@ def train_peer(project: Project, args: argparse.Namespace) -> Curve:
         weights_backbone=None
         if args.peer_weights == "none"
         else MobileNet_V3_Large_Weights.DEFAULT,
-    ).to(team.device)
+    ).to(state.device)
     policy = recipe.policy.model_copy(update={"mosaic": 0.0})
-    pictures = Augmenter(PackedSplit(dataset, "train", project.shards), policy, recipe.size, 0)
-    batches = Batches(pictures, args.batch_size, team, team.loader_workers)
+    config = recipe.input.as_fixed()
+    images = ResizedImages(dataset, dataset.split("train"), config, Shards(project.shards))
+    validation = ResizedImages(dataset, dataset.split("val"), config)
+    schedule = Schedule("quick", args.epochs, len(images), args.batch_size, 1, 5, 0, 0, math.inf)
+    source = ImageBatches(Augmenter(images, policy, config.window, 0))
+    loader = Loader(source, schedule, 0, state, state.loader_workers)
     optimizer = torch.optim.AdamW(model.parameters(), 2e-3)
-    rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2e-3, args.epochs * batches.per_epoch)
+    rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2e-3, args.epochs * loader.steps)
     curve, seconds = [], 0.0
     for epoch in range(args.epochs):
         start = time.perf_counter()
         model.train()
-        for batch in batches.epoch(epoch, calm=False):
+        for batch in loader.epoch(epoch, close_mosaic=False):
             targets = [
                 {"boxes": boxes[labels >= 0], "labels": labels[labels >= 0] + 1}
                 for boxes, labels in zip(batch.boxes, batch.labels, strict=True)
             ]
             with torch.autocast(args.device, torch.bfloat16, enabled=args.device == "cuda"):
-                loss = sum(model(list(to_images(batch.pixels) / 255), targets).values())
+                loss = sum(model(list(to_images(batch.inputs[0]) / 255), targets).values())
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             rates.step()
         loss.item()
         seconds += time.perf_counter() - start  # its validation is not charged to it
-        if (args.epochs - 1 - epoch) % 5 == 0:
-            validation = PackedSplit(dataset, "val", project.shards)
+        if (args.epochs - 1 - epoch) % schedule.validate_every == 0:
             predictions = [
-                peer_answer(model.eval(), validation, i, team) for i in range(len(validation))
+                predict_peer(model.eval(), validation, i, state.device)
+                for i in range(len(validation))
             ]
             curve.append(
                 (seconds, score("detect", dataset.classes, validation.samples, predictions).primary)
@@ -116,12 +122,15 @@ def train_peer(project: Project, args: argparse.Namespace) -> Curve:
 
 
 @torch.no_grad()
-def peer_answer(model: torch.nn.Module, packed: PackedSplit, index: int, team: Team) -> Detections:
-    image, sample = packed[index].image, packed.samples[index]
-    pixels = torch.tensor(np.asarray(image)[None], device=team.device)
+def predict_peer(
+    model: torch.nn.Module, images: ResizedImages, index: int, device: torch.device
+) -> Detections:
+    sample = images.samples[index]
+    width, height = images.config.size_of(sample)
+    pixels = torch.tensor(images[index].pixels[None], device=device)
     found = {k: v.cpu().numpy() for k, v in model(to_images(pixels) / 255)[0].items()}
-    scale = np.float32([sample.width / image.width, sample.height / image.height] * 2)
-    return Detections(found["boxes"] * scale, found["scores"], found["labels"] - 1)
+    detections = Detections(found["boxes"], found["scores"], found["labels"] - 1)
+    return detections.scale(sample.width / width, sample.height / height)
 
 
 def main() -> None:
