@@ -37,7 +37,9 @@ def earlier(tmp_path_factory):
     """A project with two releases, and what the second predicted."""
     folder = tmp_path_factory.mktemp("format1")
     archive = subprocess.run(
-        ["git", "archive", COMMIT, *PACKAGES], cwd=Path(__file__).parents[1], capture_output=True
+        ["git", "archive", COMMIT, "dvc.yaml", *PACKAGES],
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
     )
     if archive.returncode:
         pytest.skip(f"this checkout's history lacks {COMMIT}")

@@ -32,7 +32,8 @@ def process():
 async def cell():
     before = process()
     trained = train("data", "out", json.loads(sys.argv[1]))
-    assert process() == before
+    changed = [place for place, value in enumerate(process()) if value != before[place]]
+    assert not changed, changed
     assert not {"dvc", "prefect"} & sys.modules.keys()
     assert trained.metrics == json.load(open("out/reports/metrics.json"))
     scored = evaluate(trained.model_path, "data")
@@ -84,21 +85,23 @@ def test_a_key_that_would_be_passed_over_is_refused(data):
 
 def test_the_shipped_default_learns_on_windows_of_large_images(tmp_path):
     """Pretrained, frozen in part, at the objects' scale and of any size, as users get it."""
-    write_demo(tmp_path / "small", images=16 * 10, size=(192, 192))
-    small = check(tmp_path / "small")
-    write_sheets(tmp_path / "data", small, columns=4, rows=4)
-    trained = train(tmp_path / "data", tmp_path / "out", {"train.epochs": 25, "train.workers": 0})
+    for seed, (split, sheets) in enumerate({"train": 6, "val": 1, "test": 1}.items()):
+        write_demo(tmp_path / split, images=49 * sheets, size=(96, 96), seed=seed)
+        write_sheets(tmp_path / "data" / split, check(tmp_path / split), 7, 7, canvas=1024)
+    params = {"train.epochs": 50, "train.workers": 0, "data.test_share": 0.1, "data.val_share": 0.1}
+    trained = train(tmp_path / "data", tmp_path / "out", params)
     model = load(trained.model_path)
     assert (model.info.resize, model.info.format_version) == ("scale", 2)
-    assert trained.metrics["test"]["map50"] > 0.6
+    assert trained.metrics["test"]["map50"] > 0.45
     scored = evaluate(trained.model_path, tmp_path / "data")
     assert scored["map"] == pytest.approx(trained.metrics["test"]["map"], abs=0.003)
 
 
 def test_mixed_shapes_train_and_export_undistorted(data, tmp_path):
     small = check(data)
-    write_sheets(tmp_path / "data/wide", small, columns=3, rows=1)
-    write_sheets(tmp_path / "data/tall", small, columns=1, rows=3)
+    write_sheets(tmp_path / "data/train/wide", small, columns=3, rows=1)
+    write_sheets(tmp_path / "data/train/tall", small, columns=1, rows=3)
+    write_sheets(tmp_path / "data/val", small, columns=2, rows=2)
     trained = train(tmp_path / "data", tmp_path / "out", QUICK_VALUES | {"model.image_size": 192})
     assert load(trained.model_path).info.resize == "area"
 
@@ -125,13 +128,14 @@ def test_a_backbone_of_one_input_size_is_trained_on_whole_images(data, tmp_path)
     assert read_config(run_stages(project, first="train").checkpoint).input.window == (448, 448)
 
 
-def write_sheets(folder, dataset, columns, rows):
+def write_sheets(folder, dataset, columns, rows, canvas=0):
     """The dataset's images joined into larger ones, with labels in a CSV file."""
     folder.mkdir(parents=True)
     lines, count = ["filename,class,xmin,ymin,xmax,ymax"], columns * rows
     side = dataset.samples[0].width
     for first in range(0, len(dataset.samples) - count + 1, count):
-        sheet, name = Image.new("RGB", (columns * side, rows * side)), f"{folder.name}{first}.jpg"
+        sheet = Image.new("RGB", (canvas or columns * side, canvas or rows * side))
+        name = f"{folder.name}{first}.jpg"
         for place, sample in enumerate(dataset.samples[first : first + count]):
             corner = place % columns * side, place // columns * side
             sheet.paste(load_image(dataset.read(sample)), corner)

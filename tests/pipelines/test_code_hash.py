@@ -33,7 +33,7 @@ def stages_changed_by(project, monkeypatch):
 def test_comments_docstrings_layout_and_unused_code_rerun_nothing(stages_changed_by):
     def reword(module, text):
         text = re.sub(r'(?m)^( *""")(?=[A-Z])', r"\1Reworded. ", text)
-        unused = "def unused(): ...\n" * (module == "boxwright.images")
+        unused = "def unused(): ...\n" * (module == "boxwright.tiling")
         return f"# A comment.\n\n{text}\n{unused}"
 
     assert stages_changed_by(reword) == []

@@ -67,7 +67,9 @@ def test_an_export_parameter_reruns_only_export_and_the_report(project):
     assert stages_run(dvc(project, "repro")) == ["export", "report"]
 
 
-def test_an_experiment_in_a_temporary_copy_finds_the_data_and_reruns_from_training(project):
+def test_an_experiment_in_a_temporary_copy_finds_the_data_and_reruns_from_training(built, tmp_path):
+    # DVC cannot make a temporary copy of a project whose path is not ASCII.
+    project = Project(shutil.copytree(built.root, tmp_path / "my data", symlinks=True))
     before = project.model.read_bytes()
     experiment = dvc(project, "exp", "run", "--temp", "-S", "train.epochs=3")
     assert set(ALL[2:]) <= set(stages_run(experiment)) <= set(ALL[1:])

@@ -22,7 +22,7 @@ def check_boxes(**tensors: Tensor) -> None:
         if tensor.shape[-1:] != (4,):
             raise ValueError(f"{name} must have shape (..., 4), not {tuple(tensor.shape)}")
     shapes = [tuple(tensor.shape) for tensor in tensors.values()]
-    if len(set(shapes)) == 1:
+    if shapes.count(shapes[0]) == len(shapes):
         return
     for sizes in zip(*map(reversed, shapes), strict=False):
         if any(size != sizes[0] and 1 not in (size, sizes[0]) for size in sizes):

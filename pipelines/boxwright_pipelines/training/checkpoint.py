@@ -21,7 +21,8 @@ def save_checkpoint(path: Path, model: TrainableModel, trained_on: Iterable[str]
 
 def load_checkpoint(path: Path) -> TrainableModel:
     """The checkpoint's model, on the CPU and ready to predict."""
-    model = build_model(read_config(path))
+    with torch.random.fork_rng([]):  # building it draws weights
+        model = build_model(read_config(path))
     weights = load_file(path)
     del weights[lineage.TENSOR_NAME]
     model.load_state_dict(weights)
