@@ -56,7 +56,8 @@ def strip(image: Image.Image, objects: Detections, random: np.random.Generator) 
     moved = objects.shift(*-corner)
     clipped = moved.boxes.clip(0, np.tile(size, 2))
     shown, whole = ((boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in (clipped, moved.boxes))
-    return image.crop((*corner, *corner + size)), replace(moved, boxes=clipped)[shown >= whole / 2]
+    crop = image.crop(np.r_[corner, corner + size].tolist())
+    return crop, replace(moved, boxes=clipped)[shown >= whole / 2]
 
 
 def padded(image: Image.Image, objects: Detections, random: np.random.Generator) -> Labelled:
