@@ -24,6 +24,7 @@ from boxwright_pipelines.training.torch_model import TorchModel
 MAX_BATCH, MIN_BATCH = 33, 3  # of the last batch, after one of 1 image and one of 2
 # What that batch may cost, in input pixels times the weights or the classes that each meets.
 MAX_PIXEL_WEIGHTS, MAX_PIXEL_CLASSES = 2e13, 1e9
+MAX_DETECTION_PAIRS = 2e8  # in that batch, which the check of NMS compares
 BOX_TOLERANCE = 0.5  # pixels of the input
 SCORE_TOLERANCE = 0.001
 IOU_TOLERANCE = 0.01
@@ -153,7 +154,8 @@ def _batches(checkpoint: TorchModel, dataset: Dataset) -> Iterator[Pixels]:
 
     weights = sum(weight.numel() for weight in checkpoint.model.parameters())
     room = min(MAX_PIXEL_WEIGHTS / weights, MAX_PIXEL_CLASSES / len(dataset.classes))
-    count = int(np.clip(room / math.prod(usual), MIN_BATCH, MAX_BATCH))
+    uncrowded = MAX_DETECTION_PAIRS / max(1, checkpoint.info.max_detections) ** 2
+    count = int(np.clip(min(room / math.prod(usual), uncrowded), MIN_BATCH, MAX_BATCH))
     places = np.linspace(0, len(dataset.samples) - 1, count).astype(int)
     images = (dataset.read(dataset.samples[place]) for place in places)
     yield np.stack([fit_image(image, width, height, levels).pixels for image in images])
