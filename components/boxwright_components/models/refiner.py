@@ -23,6 +23,7 @@ GIOU_WEIGHT, DFL_WEIGHT = 2.0, 0.6
 # An anchor is refined in full once its score is this share above the best one that is left out.
 # A hard cut would let rounding decide whether a box moves.
 FADE = 0.25
+LEAST_SCORE = 1e-3  # fainter ones are mostly rounding, and so are their ratios
 
 
 class RefinerSize(NamedTuple):
@@ -76,7 +77,7 @@ class BoxRefiner(nn.Module):
     def refine_best(self, level: Tensor, boxes: Tensor, scores: Tensor, count: int) -> Tensor:
         """The anchors' (B, A, 4) boxes, refined for the `count` with the best (B, A, C) scores."""
         best, anchors = F.pad(scores.amax(2), (0, count + 1)).topk(count + 1)
-        shares = ((best[:, :-1] / (best[:, -1:] + 1e-6) - 1) / FADE).clamp(0, 1)
+        shares = ((best[:, :-1] / best[:, -1:].clamp(min=LEAST_SCORE) - 1) / FADE).clamp(0, 1)
         places = (anchors[:, :-1] * (shares > 0))[..., None].expand(-1, -1, 4)
         chosen = boxes.gather(1, places)
         return boxes.scatter_add(1, places, (self(level, chosen)[0] - chosen) * shares[..., None])
