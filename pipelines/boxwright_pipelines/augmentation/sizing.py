@@ -17,7 +17,6 @@ from boxwright_pipelines.datasets.dataset import Sample
 
 SMALL_SHARE = 0.1
 MIXED_SHAPES = 1.5  # the widest images' aspect ratio over the tallest's, outliers aside
-MIXED_CLOSE_UPS = 3.0  # an object that fills its image has the image's shape, and loses little
 # Windows cost the same to train on at any scale, so large images get one that fits boxes tightly.
 TILED_SMALL_PIXELS = 32
 
@@ -93,12 +92,9 @@ class DataShape:
         return self.sizes[:, 0] / self.sizes[:, 1]
 
     @property
-    def is_mixed(self) -> bool:
-        """Whether the shapes differ too much to be stretched to one."""
+    def aspect_spread(self) -> float:
         low, high = np.quantile(self.aspects, [0.05, 0.95])
-        sides, images, _ = self.objects
-        close_ups = np.median((sides / images).max(1)) > 0.5
-        return bool(high / low > (MIXED_CLOSE_UPS if close_ups else MIXED_SHAPES))
+        return float(high / low)
 
     @property
     def side(self) -> float:
@@ -174,13 +170,14 @@ class ObjectSizing:
     usual_sides: tuple[int, int]  # past the second, an image is large and is run in tiles
     window: int  # training on windows costs less, for the same objects at the same scale
     max_tile: int
+    mixed_shapes: float = MIXED_SHAPES
 
     def choose(self, shape: DataShape, asked: ImageSize) -> InputConfig:
         if isinstance(asked, tuple):
             return self._with_window(shape, shape.stretched(asked))
         aspect = math.sqrt(np.exp(np.log(shape.aspects).mean()))
         unit = np.array([aspect, 1 / aspect])
-        mixed, tiled = shape.is_mixed, False
+        mixed, tiled = shape.aspect_spread > self.mixed_shapes, False
         least, most = self.usual_sides
         wanted = self.small_pixels / shape.small
         if asked != "auto":

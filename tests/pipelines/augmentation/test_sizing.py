@@ -108,6 +108,15 @@ def test_a_classifiers_image_always_keeps_its_one_label():
     assert chosen.mosaic == chosen.min_visible == 0
 
 
+def test_close_ups_get_the_least_input_unless_a_size_was_asked_for_or_small_objects_occur():
+    data = dataset(((800, 600), 450))
+    assert config(data).backbone.startswith("efficientnet_b0")
+    assert config(data).input.usual_size == (288, 224)
+    assert not config(data, image_size=320).close_ups
+    assert not config(data, weights="mine.safetensors").close_ups
+    assert not config(dataset(((800, 600), 450), ((800, 600), 450), ((800, 600), 30))).close_ups
+
+
 def test_boxes_are_refined_where_a_few_anchors_cover_the_objects():
     data = dataset(((640, 480), 100))
     crowd = Detections.concatenate([data.samples[0].objects] * 20)

@@ -1,7 +1,10 @@
 """What `ssd` derives from the data."""
 
 import math
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from boxwright.tiling import STRIDE
 from boxwright_pipelines.augmentation.sizing import DataShape, InputConfig, ObjectSizing
@@ -20,6 +23,12 @@ MIN_REG_MAX = 11
 PIXELS_A_REFINED_ANCHOR = 2500
 MIN_REFINED_AN_OBJECT = 3
 
+# Close-ups need few pixels, and what is hard in them is to tell where an object ends. So the time
+# goes to a deeper backbone, which holds on to more of what it has learned. An object that fills
+# its image takes the image's shape, so stretching distorts it little.
+CLOSE_UP_BACKBONE = "efficientnet_b0.ra_in1k"
+CLOSE_UP_SIZING = replace(SIZING, usual_sides=(256, 256), mixed_shapes=3.0)
+
 
 class Config(ModelConfig, frozen=True):
     task = "detect"
@@ -29,24 +38,30 @@ class Config(ModelConfig, frozen=True):
 
     strides: tuple[int, ...]  # of the neck's levels
     reg_max: int  # a box's side lies up to this many strides from its anchor
+    close_ups: bool = False
     refined: int = 0  # how many of an image's best anchors go through the second stage
 
     @classmethod
     def choose_input(cls, shape: DataShape, asked: ImageSize) -> InputConfig:
-        return SIZING.choose(shape, asked)
+        sizing = CLOSE_UP_SIZING if asked == "auto" and _are_close_ups(shape) else SIZING
+        return sizing.choose(shape, asked)
 
     @classmethod
     def derive(cls, setup: Setup) -> dict[str, Any]:
-        shape = setup.shape
+        shape, params = setup.shape, setup.model
+        # A local file holds the usual backbone's weights, and the deeper one was tuned pretrained.
+        left_to_us = params.image_size == params.backbone == "auto"
+        close_ups = left_to_us and params.weights == "pretrained" and _are_close_ups(shape)
         pixels = math.prod(setup.input.usual_size)
         tiny = shape.small * math.sqrt(pixels) < TINY_PIXELS
         share_in_a_tile = min(1, setup.input.width * setup.input.height / pixels)
         refined = int(share_in_a_tile * pixels / PIXELS_A_REFINED_ANCHOR)
         objects_an_image = share_in_a_tile * len(shape.objects[2]) / len(shape.samples)
         return {
-            **setup.backbone_fields(BACKBONE, frozen_stride=8),
+            **setup.backbone_fields(*((CLOSE_UP_BACKBONE, 16) if close_ups else (BACKBONE, 8))),
             "strides": (4, 8, 16, 32) if tiny else (8, 16, 32),
             "reg_max": choose_reg_max(setup, MIN_REG_MAX),
+            "close_ups": close_ups,
             "refined": refined if refined >= MIN_REFINED_AN_OBJECT * objects_an_image else 0,
         }
 
@@ -57,3 +72,9 @@ class Config(ModelConfig, frozen=True):
 def choose_reg_max(setup: Setup, least: int) -> int:
     """The anchors that answer for a box lie near its middle, so 0.7 of its side is ample."""
     return max(least, math.ceil(0.7 * setup.shape.longer_sides(setup.input).max() / STRIDE))
+
+
+def _are_close_ups(shape: DataShape) -> bool:
+    sides, images, _ = shape.objects
+    fill_images = np.median((sides / images).max(1)) > 0.5
+    return bool(fill_images and shape.small * SIZING.min_side >= SIZING.small_pixels)

@@ -15,6 +15,8 @@ from boxwright_pipelines.models.ssd.config import Config
 
 CHANNELS = 48
 REFINER = RefinerSize(channels=24, across=7, along=4)
+CLOSE_UP_BACKBONE_RATE = 0.1
+CLOSE_UP_DROP_PATH_RATE = 0.2
 
 
 class Model(DenseDetector[Config]):
@@ -26,8 +28,12 @@ class Model(DenseDetector[Config]):
         if pretrained_config(name).fixed_input_size:
             self.config = self.config.model_copy(update={"input": self.config.input.as_fixed()})
         config, (width, height) = self.config, self.config.input.window
+        options: dict[str, object] = {"features_only": True}
+        if config.close_ups:
+            self.backbone_rate = CLOSE_UP_BACKBONE_RATE
+            options["drop_path_rate"] = CLOSE_UP_DROP_PATH_RATE
         try:
-            network = create_backbone(name, weights, (width, height), features_only=True)
+            network = create_backbone(name, weights, (width, height), **options)
             backbone = FeatureMaps(network, config.strides, self.example())
         except (ValueError, RuntimeError, AssertionError) as error:
             raise BoxwrightError(
