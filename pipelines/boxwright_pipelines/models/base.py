@@ -29,7 +29,6 @@ class TrainableModel(nn.Module, ABC, Generic[C]):
     learning_rate: ClassVar[float]
     backbone_rate = 1.0  # a pretrained backbone's share of that
     ema_share: ClassVar[float] = 0.1  # of the steps so far, which the EMA spans
-    bfloat16_on_cpu = False  # whether that is faster, where the processor has it
 
     def __init__(self, config: C, weights: str) -> None:
         super().__init__()

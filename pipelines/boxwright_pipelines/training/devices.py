@@ -36,13 +36,6 @@ class DistributedState:
             distributed.broadcast_object_list(box)
         return box[0]
 
-    def autocast_dtype(self, bfloat16_on_cpu: bool) -> torch.dtype | None:
-        if self.device.type != "cuda":
-            native = torch.cpu._is_avx512_bf16_supported()
-            return torch.bfloat16 if bfloat16_on_cpu and native else None
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if native else torch.float16
-
     @property
     def loader_workers(self) -> int:
         """A GPU must be kept fed. On a CPU, one worker fills the gaps between the layers."""

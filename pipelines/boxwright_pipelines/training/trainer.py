@@ -10,7 +10,9 @@ from torch.nn.parallel import DistributedDataParallel
 from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.models.base import Criterion, TrainableModel
 from boxwright_pipelines.models.batch import Batch
+from boxwright_pipelines.training.cuda_graph import GraphedStep, Step
 from boxwright_pipelines.training.devices import DistributedState
+from boxwright_pipelines.training.precision import autocast, autocast_dtype
 from boxwright_pipelines.training.schedule import rate_share
 
 MAX_GRADIENT_NORM = 10.0
@@ -28,7 +30,7 @@ class Trainer:
         frozen = {id(weight): weight for weight in model.parameters() if not weight.requires_grad}
         self.ema = copy.deepcopy(model, frozen).eval().requires_grad_(False)
         self.steps = 0
-        self.dtype = state.autocast_dtype(model.bfloat16_on_cpu)
+        self.dtype = autocast_dtype(state.device)
         self._ema_share = model.ema_share if params.average_weights else 0.0
         self._device = state.device
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
@@ -46,6 +48,9 @@ class Trainer:
             for each in (model, self.ema)
         )
         self._statistics = [b for name, b in model.named_buffers() if ".running_" in name]
+        self._rate_share = torch.zeros((), device=state.device)
+        graphed = state.device.type == "cuda" and state.world_size == 1
+        self.learn: Step = GraphedStep(self._learn) if graphed else self._learn
         model.train()
 
     def step(self, batch: Batch, progress: float) -> tuple[dict[str, Tensor], Tensor]:
@@ -53,9 +58,17 @@ class Trainer:
 
         If they were not, nothing is learned from them. They are the same in every process.
         """
+        self._rate_share.fill_(rate_share(self.steps, progress))
+        metrics = self.learn(batch)
+        self.steps += 1
+        newest = 1 / max(1.0, self._ema_share * self.steps)
+        torch._foreach_lerp_(self.ema_tensors, self._live, newest)
+        return metrics, metrics.pop("finite")
+
+    def _learn(self, batch: Batch) -> dict[str, Tensor]:
         self.model.zero_grad()
         before = self._flat_statistics()
-        with torch.autocast(self._device.type, self.dtype, enabled=bool(self.dtype)):
+        with autocast(self._device, self.dtype):
             metrics = self._loss(batch)
         self._scaler.scale(metrics["loss"]).backward()
         for optimizer in self._optimizers:
@@ -65,15 +78,12 @@ class Trainer:
             kept = torch.where(finite, self._flat_statistics(), before)
             torch._foreach_copy_(self._statistics, kept.split(list(map(len, self._statistics))))
         for group, rate in zip(self._groups, self._rates, strict=True):
-            group["lr"] = rate * rate_share(self.steps, progress)
+            group.update(lr=rate * self._rate_share, capturable=self._rate_share.is_cuda)
         for optimizer in self._optimizers:
             optimizer.found_inf = (~finite).float()  # type: ignore[attr-defined]
             optimizer.step()
         self._scaler.update()
-        self.steps += 1
-        newest = 1 / max(1.0, self._ema_share * self.steps)
-        torch._foreach_lerp_(self.ema_tensors, self._live, newest)
-        return {name: value.detach() for name, value in metrics.items()}, finite
+        return {name: value.detach() for name, value in metrics.items()} | {"finite": finite}
 
     def state_dict(self) -> dict[str, Any]:
         """Without the frozen weights, which a run that resumes builds as the first one did."""

@@ -11,7 +11,9 @@ from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.datasets.demo import write_demo
 from boxwright_pipelines.models import build_model, config_class
 from boxwright_pipelines.models.batch import Batch
+from boxwright_pipelines.training.cuda_graph import GraphedStep
 from boxwright_pipelines.training.devices import DistributedState, choose_device, without_tf32
+from boxwright_pipelines.training.resume import ResumeFile, Run
 from boxwright_pipelines.training.torchrun import launch_workers
 from boxwright_pipelines.training.trainer import Trainer
 from tests.projects import write_shapes
@@ -19,18 +21,23 @@ from tests.projects import write_shapes
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a GPU that torch cannot use")
 
 
-def trainer(name="ssd"):
+def trainer(name="ssd", device="cpu"):
     backbone = {"backbone": "resnet10t", "strides": (8, 16, 32), "reg_max": 11}
     shape = InputConfig(width=64, height=64, window=(64, 64))
     fields = {"classes": ("a", "b"), "category_ids": (1, 2), "most_objects": 1, "input": shape}
     model = build_model(config_class(name)(model=name, **fields, **backbone))
-    return Trainer(model, TrainParams(), torch.ones(2), DistributedState(torch.device("cpu")))
+    return Trainer(model, TrainParams(), torch.ones(2), DistributedState(torch.device(device)))
 
 
-def batch():
+def batch(objects=1):
     pixels = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8)
-    boxes = torch.tensor([[[8.0, 8, 40, 40]]] * 2)
-    return Batch([pixels], boxes, torch.tensor([[0], [1]]), torch.zeros(2, 1, 4))
+    corners = 24 * torch.rand(2, objects, 2)
+    labels = torch.tensor([[0], [1]]).repeat(1, objects)
+    return Batch([pixels], torch.cat([corners, corners + 32], 2), labels, torch.zeros(2, 1, 4))
+
+
+def flat(model):
+    return torch.cat([weight.detach().flatten() for weight in model.parameters()])
 
 
 @no_gpu
@@ -84,25 +91,80 @@ def test_all_weights_but_biases_and_norms_decay():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("model", ["ssd", "tiny_ssd", "ssd_large"])
-def test_a_detector_learns_on_cuda_and_its_files_run_there(tmp_path, model):
-    write_demo(tmp_path / "data", images=140, size=(128, 128), seed=0)
+@pytest.mark.parametrize("name", ["ssd", "tiny_ssd", "classifier"])
+def test_a_replayed_step_learns_as_a_plain_one(name):
+    torch.manual_seed(0)
+    graphed = trainer(name, "cuda")
+    torch.manual_seed(0)
+    plain = trainer(name, "cuda")
+    plain.learn = plain._learn
+    start = flat(plain.model)
+    for step, objects in enumerate([3, 1, 2, 5, 1, 40, 2, 7, 1, 33]):
+        same = batch(objects).to(torch.device("cuda"))
+        losses = [each.step(same, step / 20)[0]["loss"].item() for each in (graphed, plain)]
+        assert losses[0] == pytest.approx(losses[1], rel=0.05)
+    assert graphed.learn.graph is not None
+    moves = [flat(each.model) - start for each in (graphed, plain)]
+    assert moves[0].norm() / moves[1].norm() == pytest.approx(1, abs=0.1)
+    graphed.step(same, 1)  # where the rate has fallen to zero
+    assert torch.equal(flat(graphed.model) - start, moves[0])
+
+
+@pytest.mark.gpu
+def test_a_step_that_waits_for_the_gpu_is_not_recorded():
+    step = GraphedStep(lambda batch: {"count": torch.tensor((batch.labels >= 0).sum().item())})
+    counts = [step(batch(objects).to(torch.device("cuda")))["count"] for objects in range(1, 6)]
+    assert counts == [2, 4, 6, 8, 10]
+    assert step.graph is None
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_run_resumes_on_another_device(tmp_path, first, second):
+    before, after, file = trainer("ssd", first), trainer("ssd", second), ResumeFile(tmp_path, "a")
+    for _ in range(4):
+        before.step(batch().to(torch.device(first)), 0)
+    file.save(Run(trainer=before.state_dict()))
+    after.load_state_dict(file.load().trainer)
+    assert torch.equal(flat(after.model).cpu(), flat(before.model).cpu())
+    assert all(after.step(batch().to(torch.device(second)), 0)[1] for _ in range(4))
+
+
+@pytest.mark.gpu
+def test_a_card_with_only_float16_learns(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
+    learner, same = trainer("ssd", "cuda"), batch().to(torch.device("cuda"))
+    losses = [learner.step(same, 0)[0]["loss"].item() for _ in range(80)]
+    assert learner.dtype == torch.float16
+    assert losses[-1] < 0.7 * losses[0]
+
+
+@pytest.fixture(scope="module", params=["ssd", "tiny_ssd", "ssd_large"])
+def detector(request, tmp_path_factory):
+    """Its data, and the result of training it on CUDA."""
+    data, model = tmp_path_factory.mktemp("data"), request.param
+    write_demo(data, images=140, size=(128, 128), seed=0)
     params = {"model.name": model, "model.image_size": 128, "train.epochs": 30}
     params |= {"train.device": "cuda", "export.fp16": True}
     params |= {"model.weights": "pretrained" if model == "ssd_large" else "none"}
-    trained = train(tmp_path / "data", tmp_path / "out", params)
+    return data, train(data, tmp_path_factory.mktemp("out"), params)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_detector_learns_on_cuda_and_its_files_score_the_same(detector, device):
+    data, trained = detector
     assert trained.metrics["val"]["map50"] > 0.3
     for path in (trained.model_path, trained.model_path.with_suffix(".fp16.onnx")):
-        scored = evaluate(path, tmp_path / "data", device="cuda")
+        scored = evaluate(path, data, device=device)
         assert scored["map"] == pytest.approx(trained.metrics["test"]["map"], abs=0.02)
 
 
 @pytest.mark.gpu
-def test_a_classifier_learns_on_cuda_and_its_file_runs_there(tmp_path):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_classifier_learns_on_cuda_and_its_file_predicts(tmp_path, device):
     shapes = write_shapes(tmp_path / "shapes", {"disc": 50, "bar": 50})
     params = {"model.name": "resnet18_scratch", "train.epochs": 8, "train.device": "cuda"}
-    model = load(train(shapes, tmp_path / "out", params).model_path, "cuda")
-    assert [result.label for result in model.predict(sorted(shapes.glob("*/1.png")))] == [
-        "bar",
-        "disc",
-    ]
+    model = load(train(shapes, tmp_path / "out", params).model_path, device)
+    results = model.predict(sorted(shapes.glob("*/1.png")))
+    assert [result.label for result in results] == ["bar", "disc"]

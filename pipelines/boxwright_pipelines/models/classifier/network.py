@@ -27,7 +27,7 @@ class Model(TrainableModel[Config]):
         )
         classifier = Classifier(network, len(config.classes), self.example())
         if config.learning_blocks:
-            self.backbone_rate, self.bfloat16_on_cpu = TRANSFORMER_BACKBONE_RATE, True
+            self.backbone_rate = TRANSFORMER_BACKBONE_RATE
             network.requires_grad_(False)
             network.blocks[-config.learning_blocks :].requires_grad_(True)
         self.freeze(classifier.backbone)

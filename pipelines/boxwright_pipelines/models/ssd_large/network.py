@@ -41,7 +41,6 @@ MIN_REFINED, MAX_REFINED = 300, 3000
 
 class Model(DenseDetector[Config]):
     learning_rate = 6e-3
-    bfloat16_on_cpu = True
     network: LargeSSD
     _cache: FeatureCache | None = None
 
