@@ -103,6 +103,9 @@ train:
   patience: 50
   # Shorten training to end within this time. The model then depends on the machine's speed.
   max_minutes: null
+  # For ssd's usual backbone: after training, try a network with a third of the inner channels, and
+  # keep it if it is as accurate. auto tries with quick effort, if the data proves easy.
+  prune: auto
   # Fine-tune from a checkpoint file or a release's number. Classes carry over by name.
   start_from: null
   # The most images without labels to learn from, through a larger model's predictions. auto is

@@ -18,7 +18,7 @@ from boxwright.metadata import ModelInfo
 if TYPE_CHECKING:
     from PIL import Image
 
-# For a file that carries no thresholds of its own.
+# Where there is nothing to go by: a file without thresholds, or a model that found nothing.
 DEFAULT_THRESHOLD = 0.25
 RUNNERS_UP = 4
 

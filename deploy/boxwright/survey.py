@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from boxwright.batch.finding import Finder
 from boxwright.batch.inputs import Input, find_inputs
+from boxwright.batch.summary import FAILURES_SHOWN
 from boxwright.errors import BoxwrightError
 from boxwright.images import ImageError
 from boxwright.inference import Model, SizedPrediction, try_images
@@ -14,8 +15,6 @@ from boxwright.parallel import map_in_threads
 from boxwright.progress import say, track
 
 T = TypeVar("T")
-
-_FAILURES_SHOWN = 10
 
 
 def list_inputs(arguments: Sequence[str]) -> list[Input]:
@@ -47,7 +46,7 @@ class Survey:
                 kept.append(outcome)
                 continue
             self.failed += 1
-            if self.failed <= _FAILURES_SHOWN:
+            if self.failed <= FAILURES_SHOWN:
                 say(f"{item.path}: {outcome}")
         if not kept:
             raise BoxwrightError("None of the images could be read. Check the files named above.")

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TextIO
 
@@ -67,15 +67,21 @@ def write_yolo(entries: Iterable[Entry], folder: Path, info: ModelInfo) -> None:
     (folder / f"{RESERVED_NAME}.txt").write_text(names, encoding="utf-8")
     indices = {name: index for index, name in enumerate(info.classes)}
     for entry, record in _detected(entries):
-        lines = []
-        for detection in record.detections:
-            x1, y1, x2, y2 = detection.box
-            x, y = (x1 + x2) / 2 / record.width, (y1 + y2) / 2 / record.height
-            width, height = (x2 - x1) / record.width, (y2 - y1) / record.height
-            lines.append(f"{indices[detection.label]} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n")
         path = folder / f"{entry.item.name_of(record.frame)}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("".join(lines), encoding="utf-8")
+        path.write_text(yolo_lines(record, indices), encoding="utf-8")
+
+
+def yolo_lines(result: Detected, indices: Mapping[str, int]) -> str:
+    """A line of `class x y width height` for each detection that has an area."""
+    lines = []
+    for detection in result.detections:
+        x1, y1, x2, y2 = detection.box
+        if x1 < x2 and y1 < y2:
+            x, y = (x1 + x2) / 2 / result.width, (y1 + y2) / 2 / result.height
+            width, height = (x2 - x1) / result.width, (y2 - y1) / result.height
+            lines.append(f"{indices[detection.label]} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n")
+    return "".join(lines)
 
 
 def _detected(entries: Iterable[Entry]) -> Iterator[tuple[Entry, Detected]]:

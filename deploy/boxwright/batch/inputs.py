@@ -18,7 +18,7 @@ from boxwright.progress import say
 RESERVED_NAME = "classes"
 
 # In bytes. File systems allow 255, and suffixes are added to it.
-_LONGEST_STEM = 230
+LONGEST_STEM = 230
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def find_inputs(arguments: Sequence[str], finder: Finder) -> Inputs:
 def _possible_names(relative: str) -> Iterator[str]:
     folder, slash, file = relative.rpartition("/")
     stem, suffix = os.path.splitext(file)
-    while len(os.fsencode(stem)) > _LONGEST_STEM:
+    while len(os.fsencode(stem)) > LONGEST_STEM:
         stem = stem[:-1]
     name = folder + slash + stem
     yield name

@@ -10,7 +10,7 @@ from boxwright.progress import counted, say
 from boxwright.results import Classified, Failed, Record
 from boxwright.tiling import TileMode, is_far_larger
 
-_FAILURES_SHOWN = 10
+FAILURES_SHOWN = 10
 _CLASSES_SHOWN = 20
 
 
@@ -40,7 +40,7 @@ class Summary:
         self.frames += record.frame is not None
         if isinstance(record, Failed):
             self.failed += 1
-            if self.failed <= _FAILURES_SHOWN:
+            if self.failed <= FAILURES_SHOWN:
                 frame = "" if record.frame is None else f", frame {record.frame}"
                 say(f"{record.image}{frame}: {record.error}")
         elif isinstance(record, Classified):

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from boxwright.batch.formats import yolo_lines
 from boxwright.errors import BoxwrightError
 from boxwright.labelling.prelabels import Prelabels
 from boxwright.results import Classified, Detected, Detection, Result
@@ -79,12 +80,8 @@ def yolo(labels: Prelabels, folder: str) -> Files:
     yield from _images(labels, "images/train")
     indices = {name: index for index, name in enumerate(labels.info.classes)}
     for image in labels.images:
-        rows = []
-        for detection in _detections(image.result):
-            x, y, width, height = _fractions(detection, image.result)
-            values = (x + width / 2, y + height / 2, width, height)
-            rows.append(f"{indices[detection.label]} {' '.join(f'{v:.6f}' for v in values)}\n")
-        yield f"labels/train/{image.stem}.txt", "".join(rows)
+        assert isinstance(image.result, Detected)
+        yield f"labels/train/{image.stem}.txt", yolo_lines(image.result, indices)
     # A JSON string is a YAML string, and keeps a class such as `no` from becoming a boolean.
     names = "".join(f"  {i}: {json.dumps(n, ensure_ascii=False)}\n" for n, i in indices.items())
     yield "data.yaml", f"# {labels.credit}\ntrain: images/train\nnames:\n{names}"

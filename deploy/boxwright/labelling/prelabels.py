@@ -6,11 +6,10 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from boxwright.batch.inputs import LONGEST_STEM
 from boxwright.images import IMAGE_SUFFIXES
 from boxwright.metadata import ModelInfo
 from boxwright.results import Result
-
-_LONGEST_STEM = 230  # in bytes; file systems allow 255
 
 
 class Prelabel(NamedTuple):
@@ -43,7 +42,7 @@ def flat_names(inputs: Iterable[tuple[str, Path]]) -> Iterator[str]:
     for relative, source in inputs:
         # Also replaces what XML cannot hold, and bytes that are not valid text.
         stem = "".join(c if c.isprintable() and c not in '/\\"' else "_" for c in relative)
-        stem = stem.encode()[-_LONGEST_STEM:].decode(errors="ignore").lstrip(". ") or "image"
+        stem = stem.encode()[-LONGEST_STEM:].decode(errors="ignore").lstrip(". ") or "image"
         if (inner := Path(stem).suffix).lower() in IMAGE_SUFFIXES:  # a.png.txt could label a.jpg
             stem = f"{stem.removesuffix(inner)}_{inner[1:]}"
         options = (f"{stem}-{number}" if number > 1 else stem for number in count(1))

@@ -16,6 +16,7 @@ from boxwright_pipelines.config.model import ImageSize
 from boxwright_pipelines.datasets.dataset import Sample
 
 SMALL_SHARE = 0.1
+PHOTO_LONGER = math.sqrt(4 / 3)
 MIXED_SHAPES = 1.5  # the widest images' aspect ratio over the tallest's, outliers aside
 # Windows cost the same to train on at any scale, so large images get one that fits boxes tightly.
 TILED_SMALL_PIXELS = 32
@@ -180,17 +181,20 @@ class ObjectSizing:
         mixed, tiled = shape.aspect_spread > self.mixed_shapes, False
         least, most = self.usual_sides
         wanted = self.small_pixels / shape.small
+        # The usual image's longer side, over that of a square of its area.
+        longer = np.median(np.exp(np.abs(np.log(shape.aspects)) / 2)) if mixed else unit.max()
         if asked != "auto":
-            # Of mixed shapes, it is the usual image that has the longer side asked for.
-            longer = np.median(np.exp(np.abs(np.log(shape.aspects)) / 2)) if mixed else unit.max()
             side = asked / longer
         elif tiled := min(wanted, shape.side) > 1.1 * most:
-            side = min(TILED_SMALL_PIXELS / shape.small, shape.side)
+            large = shape.side > 2 * most
+            side = min(TILED_SMALL_PIXELS / shape.small if large else wanted, shape.side)
             halvings = 2.0 ** round(math.log2(shape.side / side))
             if 0.85 < shape.side / halvings / side < 1.15:  # a JPEG decodes straight to that size
                 side = shape.side / halvings
         else:
-            side = max(min(max(wanted, least), most, shape.side), self.min_side)
+            # A strip has room enough once it is as long as a photo would be.
+            share = min(1, PHOTO_LONGER / longer) if mixed else 1
+            side = max(min(max(wanted, share * least), most, shape.side), share * self.min_side)
         config = shape.stretched(in_cells(unit * side))
         if mixed or tiled:
             update = {

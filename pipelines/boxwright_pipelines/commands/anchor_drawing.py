@@ -1,4 +1,4 @@
-"""The pictures that `boxwright anchors` draws."""
+"""The images that `boxwright anchors` draws."""
 
 import re
 from collections.abc import Sequence

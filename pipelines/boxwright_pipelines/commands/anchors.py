@@ -8,7 +8,7 @@ import typer
 
 def anchors(
     image: Annotated[Path, typer.Argument(help="The image to draw on.")],
-    out: Annotated[Path, typer.Option(help="The folder for the pictures.")] = Path("anchors"),
+    out: Annotated[Path, typer.Option(help="The folder for the drawings.")] = Path("anchors"),
     point: Annotated[
         tuple[int, int] | None,
         typer.Option(metavar="X Y", help="The pixel to draw around.", show_default="the centre"),
@@ -44,18 +44,14 @@ def anchors(
     scales = [Scale.parse(text) for text in scale or ("4x4:0.15", "2x2:0.4", "1x1:0.8")]
     ratios = ratio or [1, 2, 0.5]
     try:
-        picture = load_image(image)
+        shown = load_image(image)
     except ImageError as error:
         raise BoxwrightError(f"{image}: {error}") from error
 
-    drawings = {"point": draw_point(picture, point, size or [0.75, 0.5, 0.25], ratios)}
-    drawings |= {each.name: draw_scale(picture, each, ratios) for each in scales}
+    drawings = {"point": draw_point(shown, point, size or [0.75, 0.5, 0.25], ratios)}
+    drawings |= {each.name: draw_scale(shown, each, ratios) for each in scales}
     for name, drawing in drawings.items():
         path, content = out / f"{image.stem}-{name}.png", io.BytesIO()
         drawing.save(content, "PNG")
-        try:
-            write_atomically(path, content.getvalue())
-        except OSError as error:
-            message = f"Cannot write {path}: {error.strerror}. Choose another folder with --out."
-            raise BoxwrightError(message) from error
+        write_atomically(path, content.getvalue())
         typer.echo(path)

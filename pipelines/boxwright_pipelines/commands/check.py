@@ -19,7 +19,6 @@ def check(
     import json
 
     from boxwright.atomic import write_atomically
-    from boxwright.errors import BoxwrightError
     from boxwright_pipelines.config.params import source_params
     from boxwright_pipelines.datasets.checks.summary import describe
     from boxwright_pipelines.datasets.coco_export import require_replaceable, to_coco
@@ -31,9 +30,4 @@ def check(
     dataset = read_source(data)
     print(describe(dataset))
     if coco:
-        try:
-            write_atomically(coco, json.dumps(to_coco(dataset)))
-        except OSError as error:
-            raise BoxwrightError(
-                f"Cannot write {coco}: {error.strerror}. Give --coco another path."
-            ) from None
+        write_atomically(coco, json.dumps(to_coco(dataset)))

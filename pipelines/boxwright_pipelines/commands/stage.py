@@ -24,15 +24,13 @@ def stage(name: Annotated[Stage, typer.Argument(help="The stage.")]) -> None:
     from filelock import FileLock
 
     from boxwright.errors import TransientError
-    from boxwright_pipelines.lifetime import end_with_parent, keep_freed_memory, lasting_imports
+    from boxwright_pipelines.lifetime import end_with_parent, lasting_imports
     from boxwright_pipelines.project.paths import Project
 
     project = Project.find()
     os.chdir(project.root)
     if "DVC_STAGE" in os.environ:
         end_with_parent()
-    if name in (Stage.TRAIN, Stage.EVALUATE, Stage.EXPORT):
-        keep_freed_memory()
     with lasting_imports():
         module = import_module(f"boxwright_pipelines.stages.{name}")
     try:

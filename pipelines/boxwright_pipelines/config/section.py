@@ -1,6 +1,6 @@
 """The base of every section of params.yaml."""
 
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
@@ -19,10 +19,8 @@ class Section(BaseModel):
     @classmethod
     def _refuse_stray_boolean(cls, value: object, info: ValidationInfo) -> object:
         """pydantic would take `epochs: true` as one epoch."""
-        if (
-            isinstance(value, bool)
-            and cls.model_fields[str(info.field_name)].annotation is not bool
-        ):
+        kind = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
             raise ValueError(f"it takes a number or a name, not {str(value).lower()}.")
         return value
 

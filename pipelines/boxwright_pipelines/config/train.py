@@ -31,6 +31,9 @@ class TrainParams(Section):
     """Stop after this many epochs without a better validation score. 0 never stops early."""
     max_minutes: PositiveFloat | None = None
     """Shorten training to end within this time. The model then depends on the machine's speed."""
+    prune: Auto | bool = "auto"
+    """For ssd's usual backbone: after training, try a network with a third of the inner channels,
+    and keep it if it is as accurate. auto tries with quick effort, if the data proves easy."""
     start_from: PositiveInt | str | None = None
     """Fine-tune from a checkpoint file or a release's number. Classes carry over by name."""
     unlabelled: Auto | NonNegativeInt = "auto"

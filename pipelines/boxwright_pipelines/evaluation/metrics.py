@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+NEGLIGIBLE_LOSS = 0.01  # of validation mAP or accuracy, which a faster model may cost
 TITLES = {
     "map": "mAP",
     "map50": "mAP50",

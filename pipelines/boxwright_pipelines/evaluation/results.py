@@ -33,7 +33,6 @@ FILE_NAME = "results.json"
 MISTAKES_FILE = "label_mistakes.csv"
 FIFTYONE_FILE = "fiftyone.json"
 
-MAX_SEARCHED = 2000  # training images; a fraction of one epoch on any dataset that has more
 MISTAKES_KEPT = 12  # in the results, for the report to draw; the CSV file has them all
 BLANK_LEVELS = (0, 64, 128, 192, 255)
 
@@ -75,7 +74,7 @@ def evaluate_model(
     dataset: Dataset,
     detect: DetectParams,
     artifacts: Artifacts,
-    max_searched: int = MAX_SEARCHED,
+    max_searched: int,
 ) -> None:
     """Choose thresholds on the validation split, score both held-out splits, write the results.
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxwright.progress import counted
+from boxwright.results import DEFAULT_THRESHOLD
 from boxwright_pipelines.config.detect import Target
 from boxwright_pipelines.evaluation.outcomes import THRESHOLDS, Ranking
 
-DEFAULT_THRESHOLD = 0.25  # for a model that found nothing, so that there is nothing to go by
 MIN_OBJECTS = 10  # with fewer, one lucky detection would set the class's threshold
 HILL = 1.5  # F1 within HILL / √objects of the best, three standard errors, has a say
 MAX_HILL = 0.3

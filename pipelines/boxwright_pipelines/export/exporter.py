@@ -13,12 +13,14 @@ from boxwright_pipelines.evaluation.results import load_reference, load_threshol
 from boxwright_pipelines.export.graph import finish_model, trace_network
 from boxwright_pipelines.export.proof import prove
 from boxwright_pipelines.export.variants import Variants
+from boxwright_pipelines.lifetime import keeping_freed_memory
 from boxwright_pipelines.training.checkpoint import load_checkpoint
 from boxwright_pipelines.training.torch_model import TorchModel
 
 SUMMARY_FORMAT_VERSION = 1
 
 
+@keeping_freed_memory()
 def export_model(artifacts: Artifacts, detect: DetectParams, params: ExportParams) -> None:
     dataset = load_dataset(artifacts.dataset)
     checkpoint = TorchModel(load_checkpoint(artifacts.checkpoint), detect)

@@ -20,12 +20,11 @@ from boxwright.metadata import INPUT_NAME, ModelInfo
 from boxwright.tiling import STRIDE
 from boxwright_pipelines.augmentation.shards import ResizedImages
 from boxwright_pipelines.datasets.dataset import Dataset
-from boxwright_pipelines.evaluation.metrics import TITLES, Metrics
+from boxwright_pipelines.evaluation.metrics import NEGLIGIBLE_LOSS, TITLES, Metrics
 from boxwright_pipelines.evaluation.scoring import predict_samples, score
 from boxwright_pipelines.export.graph import finish_model
 from boxwright_pipelines.training.torch_model import TorchModel
 
-MOST_LOSS = 0.01  # of mAP or accuracy, on the validation split
 CALIBRATION_IMAGES = 64
 # The first layers' channels differ so in range that one scale costs most of INT8's whole loss,
 # and with so few channels they are no faster in it.
@@ -77,8 +76,9 @@ class Variants:
             f"validation {TITLES[metrics.primary_name]} is {metrics.primary:.3f}, "
             f"against {self._float_score:.3f} in float32"
         )
-        if self._float_score - metrics.primary > MOST_LOSS:
-            return f"{path.name} was not written, as it loses more than {MOST_LOSS}: its {scores}."
+        if self._float_score - metrics.primary > NEGLIGIBLE_LOSS:
+            loses = f"it loses more than {NEGLIGIBLE_LOSS}"
+            return f"{path.name} was not written, as {loses}: its {scores}."
         write_atomically(path, content)
         return f"{path.name} was written: its {scores}."
 

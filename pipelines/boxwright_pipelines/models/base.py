@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -71,6 +71,10 @@ class TrainableModel(nn.Module, ABC, Generic[C]):
     def batch_source(self, augmenter: Augmenter, effort: Effort) -> BatchSource:
         """Called once, on the device that the model will train on."""
         return ImageBatches(augmenter)
+
+    def pruned(self, pixels: Tensor) -> Self:
+        """If `config.prunable`: a thinner copy on the CPU, fitted to these training images."""
+        raise NotImplementedError
 
     def inherit(self, earlier: "TrainableModel") -> None:
         """Take over an earlier model's weights. Classes match by name; new ones start fresh."""

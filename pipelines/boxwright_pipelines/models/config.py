@@ -47,6 +47,7 @@ class ModelConfig(BaseModel, frozen=True):
     task: ClassVar[Task]
     batch_size: ClassVar[int]  # for a small dataset; see `size_class`
     teacher: ClassVar[tuple[ModelName, Effort] | None] = None  # labels its unlabelled images
+    quick_epochs: ClassVar[float]  # for `REFERENCE_IMAGES` training images, seen whole
     full_cost: ClassVar[float]  # about how many times as long full effort trains as quick
     label_search: ClassVar[int] = 2000  # training images that it is cheap to predict once more
 
@@ -72,8 +73,11 @@ class ModelConfig(BaseModel, frozen=True):
         return {}
 
     def epochs(self, effort: Effort) -> float:
-        """For `REFERENCE_IMAGES` training images, seen whole."""
-        raise NotImplementedError
+        return self.quick_epochs * (self.full_cost if effort == "full" else 1)
+
+    @property
+    def prunable(self) -> bool:
+        return False
 
     @classmethod
     def choose(cls, name: ModelName, setup: Setup, code_hash: str = "") -> Self:

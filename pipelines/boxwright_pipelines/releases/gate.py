@@ -37,6 +37,7 @@ class Contender:
     weights: str  # a hash
     targets: dict[str, Target] = field(default_factory=dict)  # of the classes that have any
     census: Census | None = None  # of the data that it was made from
+    leads: dict[int, float] = field(default_factory=dict)  # see `Index.leads_over_live`
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ def judge(
     else:
         verdict = forced if force else beats_chance(scored)
     faults = [
+        *_lost_in_all(verdict, live.leads if live else {}, rules),
         *_missed_floors(scored.metrics, rules),
         *per_class.missed_targets(scored.counts, new.targets),
     ]
@@ -254,6 +256,19 @@ def _clean_samples(
     if left_out := len(pool) - len(clean):
         notes.append(f"Held-out images left out because a model was trained on them: {left_out}.")
     return clean, notes
+
+
+def _lost_in_all(verdict: Verdict, leads: dict[int, float], rules: ReleaseParams) -> Iterator[str]:
+    """Losses that each pass alone must not add up from release to release."""
+    comparison = verdict.comparison
+    if not (verdict.passed and leads and comparison and comparison.new < comparison.live):
+        return
+    best = max(leads, key=leads.__getitem__)
+    if (loss := leads[best] + comparison.live - comparison.new) > rules.max_drop:
+        yield (
+            f"With it, the releases since release {best} would have lost {loss:.3f} of "
+            f"{comparison.metric} in all, which is over release.max_drop. {OVERRIDE}"
+        )
 
 
 def _missed_floors(metrics: Metrics, rules: ReleaseParams) -> Iterator[str]:

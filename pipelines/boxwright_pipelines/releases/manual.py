@@ -13,7 +13,7 @@ from boxwright.progress import say
 from boxwright_pipelines.config.params import load_params
 from boxwright_pipelines.evaluation.metrics import describe
 from boxwright_pipelines.project.paths import Project
-from boxwright_pipelines.releases.records import MODEL, Index
+from boxwright_pipelines.releases.records import MODEL, NO_RELEASE, Index
 from boxwright_pipelines.releases.remote import ReleaseRemote, open_repo
 from boxwright_pipelines.releases.runs import last_run
 from boxwright_pipelines.releases.store import Store
@@ -101,7 +101,7 @@ def _unless_it_fails(consequence: str) -> Iterator[None]:
 
 def _table(store: Store, index: Index) -> str:
     if not index.releases:
-        return "There is no release yet. `boxwright run` makes the first."
+        return NO_RELEASE
     titles = ("Release", "Made", "Status", "Model", "Id", "Metrics on its own test split")
     table = Table(*titles, box=None, pad_edge=False)
     withdrawn = index.withdrawn

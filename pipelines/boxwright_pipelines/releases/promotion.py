@@ -1,7 +1,7 @@
 """From a built model to a release, or to the reason why there is none."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import boxwright
@@ -54,7 +54,7 @@ def promote(
 
         # Scoring takes a while, and a rollback must not have to wait for it.
         new = _contender(provenance, project.export, project.checkpoint, project.plans)
-        rival = _live(store, live) if live and not force else None
+        rival = _live(store, live, index) if live and not force else None
         verdict = judge(dataset, new, rival, rules, force)
         if rules.int8 and provenance.served != INT8_MODEL:
             note = "The INT8 file failed its check at export, so the float file stands in for it."
@@ -140,11 +140,12 @@ def _contender(provenance: Provenance, models: Path, checkpoint: Path, plans: Pa
     )
 
 
-def _live(store: Store, release: Release) -> Contender:
+def _live(store: Store, release: Release, index: Index) -> Contender:
     if not store.is_whole(release):
         raise store.absence(release)
     folder = store.folder(release.number)
-    return _contender(release.provenance, folder, folder / CHECKPOINT, folder / "plan")
+    contender = _contender(release.provenance, folder, folder / CHECKPOINT, folder / "plan")
+    return replace(contender, leads=index.leads_over_live())
 
 
 def _released(release: Release, is_news: bool) -> Outcome:

@@ -10,6 +10,7 @@ from boxwright.errors import BoxwrightError, require_known_format
 FORMAT_VERSION = 2  # 1 says `figure` for `metric`, and has no `census` and no `served`
 MODEL = "model.onnx"
 ID_DIGITS = 12
+NO_RELEASE = "There is no release yet. `boxwright run` makes the first."
 
 # An index may come from a remote, and these names become paths.
 FileName = Annotated[str, StringConstraints(pattern=r"^(plan/)?\w[\w.-]*$")]
@@ -136,6 +137,20 @@ class Index(_Versioned):
             numbers.discard(after.number)
         return numbers
 
+    def leads_over_live(self) -> dict[int, float]:
+        """By how much each release that the live one came from scored higher than it.
+
+        Each was compared with the one before on the same images. A forced release starts afresh.
+        """
+        release, lead, leads = self.live, 0.0, {}
+        while release and release.decision.against:
+            if not (comparison := release.decision.verdict.comparison):
+                break
+            lead += comparison.live - comparison.new
+            release = self.get(release.decision.against)
+            leads[release.number] = lead
+        return leads
+
     def get(self, number: int) -> Release:
         if not 1 <= number <= len(self.releases):
             raise BoxwrightError(f"There is no release {number}. `boxwright releases` lists them.")
@@ -145,7 +160,7 @@ class Index(_Versioned):
         """Where a plain rollback goes: the newest good release before the live one."""
         live, withdrawn = self.live, self.withdrawn
         if live is None:
-            raise BoxwrightError("There is no release yet. `boxwright run` makes the first.")
+            raise BoxwrightError(NO_RELEASE)
         earlier = [n for n in range(1, live.number) if n not in withdrawn]
         if not earlier:
             raise BoxwrightError(

@@ -18,7 +18,14 @@ from boxwright.atomic import replacing, write_atomically
 from boxwright.errors import BoxwrightError
 from boxwright_pipelines.datasets.sources.listing import hash_file
 from boxwright_pipelines.project.paths import Project
-from boxwright_pipelines.releases.records import DamagedIndex, Decision, Index, Provenance, Release
+from boxwright_pipelines.releases.records import (
+    NO_RELEASE,
+    DamagedIndex,
+    Decision,
+    Index,
+    Provenance,
+    Release,
+)
 
 CHECKPOINT = "checkpoint.safetensors"
 RECORD = "release.json"
@@ -31,7 +38,7 @@ def release_folder(project: Project, which: int | Literal["current"]) -> Path:
     index = store.read()
     release = index.live if which == "current" else index.get(which)
     if release is None:
-        raise BoxwrightError("There is no release yet. `boxwright run` makes the first.")
+        raise BoxwrightError(NO_RELEASE)
     if not store.has(release):
         raise store.absence(release)
     return store.folder(release.number)

@@ -14,15 +14,17 @@ from boxwright_pipelines.augmentation.shards import ResizedImages, Shards
 from boxwright_pipelines.config.model import ModelParams
 from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.datasets.store import load_dataset
+from boxwright_pipelines.lifetime import keeping_freed_memory
 from boxwright_pipelines.models import build_model, config_class
 from boxwright_pipelines.models.config import Setup
-from boxwright_pipelines.training.assembly import assemble_loop
+from boxwright_pipelines.training.assembly import Training
 from boxwright_pipelines.training.checkpoint import save_checkpoint
 from boxwright_pipelines.training.devices import DistributedState, distributed_state
 from boxwright_pipelines.training.fine_tuning import inherit
 from boxwright_pipelines.training.history import write_history
 from boxwright_pipelines.training.lineage import trained_on
 from boxwright_pipelines.training.loop import DivergedError, Loop
+from boxwright_pipelines.training.pruning import prune_if_harmless
 from boxwright_pipelines.training.resume import Run
 from boxwright_pipelines.training.schedule import choose_effort
 from boxwright_pipelines.training.teacher import choose_unlabelled, pseudo_label
@@ -40,13 +42,14 @@ class TrainJob(BaseModel, frozen=True):
     code_hash: str = ""
 
 
+@keeping_freed_memory()
 def train_model(job: TrainJob) -> None:
     artifacts = Artifacts(job.root)
     if needs_workers(job.train):
         launch_workers(job.train, job.model_dump_json())
         return
     with distributed_state(job.train.device) as state:
-        loop, seen = _assemble(job, artifacts, state)
+        training, loop, seen = _assemble(job, artifacts, state)
         try:
             run = loop.fit()
         except DivergedError as error:
@@ -56,15 +59,17 @@ def train_model(job: TrainJob) -> None:
                 f"Lower train.learning_rate in params.yaml.{kept}"
             ) from None
         if state.is_main:
-            save_checkpoint(artifacts.checkpoint, loop.trainer.ema, seen)
-            write_history(artifacts, run.history)
             _sum_up(run, loop, job.train)
+        model = prune_if_harmless(training, loop, run)
+        if state.is_main:
+            save_checkpoint(artifacts.checkpoint, model, seen)
+            write_history(artifacts, run.history)
 
 
 def _assemble(
     job: TrainJob, artifacts: Artifacts, state: DistributedState
-) -> tuple[Loop, set[str]]:
-    """The loop, and the digests of all that its model will have learned from."""
+) -> tuple[Training, Loop, set[str]]:
+    """The first loop, and the digests of all that its model will have learned from."""
     recipe, dataset = Recipe.load(artifacts.recipe), load_dataset(artifacts.dataset)
     effort = choose_effort(job.train, state.device)
     params = job.train.model_copy(update={"effort": effort})
@@ -84,9 +89,8 @@ def _assemble(
         )
     samples = labelled + state.broadcast(taught)
     images = ResizedImages(dataset, samples, model.config.input, Shards(artifacts.shards))
-    origin = f"{job.model} {job.starting_hashes}"
-    resume = artifacts.state / "resume"
-    loop = assemble_loop(model, images, recipe.policy, params, job.seed, state, resume, origin)
+    training = Training(images, recipe.policy, params, job.seed, state, artifacts.state)
+    loop = training.assemble(model, "resume", f"{job.model} {job.starting_hashes}")
     if state.is_main:
         backbone = f" on {model.config.backbone}" if model.config.backbone else ""
         more = f" and {len(taught):,} that the teacher labelled" if taught else ""
@@ -96,12 +100,11 @@ def _assemble(
             f"on {state.world_size} x {state.device.type}"
         )
     seen = set(trained_on(job.checkpoint) if job.checkpoint else ())
-    return loop, seen.union(*(sample.digests for sample in samples))
+    return training, loop, seen.union(*(sample.digests for sample in samples))
 
 
 def _sum_up(run: Run, loop: Loop, params: TrainParams) -> None:
-    score = run.history[run.kept_epoch - 1]["val_score"]
-    say(f"Kept epoch {run.kept_epoch}, whose validation score is {score:.3f}")
+    say(f"Kept epoch {run.kept_epoch}, whose validation score is {run.kept['val_score']:.3f}")
     if params.epochs == "auto" and not run.history[-1]["out_of_time"]:
         cost = loop.trainer.model.config.full_cost
         other, cost = ("full", cost) if loop.schedule.effort == "quick" else ("quick", 1 / cost)

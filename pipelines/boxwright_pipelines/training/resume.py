@@ -29,6 +29,10 @@ class Run:
     kept_weights: list[Tensor] = field(default_factory=list)
     trainer: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def kept(self) -> Row:
+        return self.history[self.kept_epoch - 1]
+
 
 class ResumeFile:
     """`key` is a hash of all the run's inputs, its code included: any other run starts afresh."""

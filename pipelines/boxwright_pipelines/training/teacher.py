@@ -19,7 +19,7 @@ from boxwright_pipelines.datasets.dataset import Dataset, Sample
 from boxwright_pipelines.evaluation.scoring import SCORERS, predict_samples
 from boxwright_pipelines.models import build_model, config_class
 from boxwright_pipelines.models.config import ModelConfig, Setup
-from boxwright_pipelines.training.assembly import assemble_loop
+from boxwright_pipelines.training.assembly import Training
 from boxwright_pipelines.training.devices import DistributedState
 from boxwright_pipelines.training.prepare import choose_input
 from boxwright_pipelines.training.torch_model import TorchModel
@@ -61,8 +61,8 @@ def pseudo_label(
     model = build_model(config_class(name).choose(name, setup, student.code_hash), "pretrained")
     model.use_cache(artifacts.features, own.cache_gb)
     images = ResizedImages(dataset, dataset.split("train"), model.config.input)
-    state = DistributedState(device)
-    loop = assemble_loop(model, images, policy, own, seed, state, artifacts.state / "teacher")
+    training = Training(images, policy, own, seed, DistributedState(device), artifacts.state)
+    loop = training.assemble(model, "teacher")
     loop.fit()
 
     teacher, val = TorchModel(loop.trainer.ema, DetectParams()), dataset.split("val")

@@ -209,7 +209,7 @@ def test_variants_are_scored_and_an_inaccurate_one_is_left_out(detector, monkeyp
     set_params(detector, "export.fp16=false")
     run_stages(detector, "plan")
     for most_loss in (1, -1, 1):
-        monkeypatch.setattr(variants, "MOST_LOSS", most_loss)
+        monkeypatch.setattr(variants, "NEGLIGIBLE_LOSS", most_loss)
         run_stages(detector, "export", first="export")
         assert small.exists() == (most_loss > 0)
         assert ("model.int8.onnx was not written" in notes(detector)) == (most_loss < 0)

@@ -214,3 +214,14 @@ def test_floors_apply_with_or_without_a_live_model(model, has_live, floor, value
     verdict = judge(colour_dataset(), model(SWAPPED), live, rules, force=not has_live)
     assert verdict.passed == passed
     assert passed or f"release.{floor}" in verdict.reason
+
+
+@pytest.mark.parametrize(("lead", "passed"), [(0.04, True), (0.048, False)])
+def test_small_losses_do_not_add_up_over_releases(model, lead, passed):
+    # Only the live model is right about the one green image.
+    dataset = colour_dataset(("blue",) * 199 + ("green",), task="classify", classes=CLASSES)
+    live = model(task="classify", leads={3: 0.01, 2: lead, 1: -0.2})
+    verdict = judge(dataset, model(SWAPPED, "classify"), live, ReleaseParams(max_class_drop=1))
+    assert verdict.comparison.live - verdict.comparison.new == pytest.approx(0.005)
+    assert verdict.passed == passed
+    assert ("since release 2 would have lost 0.053" in verdict.reason) != passed

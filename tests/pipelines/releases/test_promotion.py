@@ -187,3 +187,12 @@ def test_a_rollback_to_nowhere_is_refused(project, releases, number, message):
         offer(project, weights)
     with pytest.raises(BoxwrightError, match=message):
         roll_back(project, number)
+
+
+def test_leads_add_up_along_the_live_releases_ancestors_until_a_forced_one(project, store):
+    offer(project, 1, classes=SWAPPED, force=True)
+    offer(project, 2)
+    offer(project, 3)
+    assert store.read().leads_over_live() == pytest.approx({2: 0, 1: -2 / 3})
+    offer(project, 4, force=True)
+    assert store.read().leads_over_live() == {}

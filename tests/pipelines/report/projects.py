@@ -28,7 +28,7 @@ def reported(folder, dataset, history=HISTORY, **detect):
     write(project.model, classes=dataset.classes[:3])
     summary = {"format_version": 1, "notes": ["It answers as the checkpoint does."]}
     (project.export / "summary.json").write_text(json.dumps(summary))
-    evaluate_model(load(project.model), dataset, DetectParams(**detect), project)
+    evaluate_model(load(project.model), dataset, DetectParams(**detect), project, 2000)
 
     project.preview.parent.mkdir(parents=True)
     picture(red=(8, 8, 40, 32)).save(project.preview)

@@ -20,7 +20,7 @@ def advise(tmp_path):
     def advise(shots, history="epoch\n", change=lambda results: results, **detect):
         artifacts, dataset = Artifacts(tmp_path), painted(shots)
         model = load(write_detector(tmp_path / "model.onnx"))
-        evaluate_model(model, dataset, DetectParams(**detect), artifacts)
+        evaluate_model(model, dataset, DetectParams(**detect), artifacts, 2000)
         artifacts.history.write_text(history)
         results = change(load_results(artifacts))
         steps = next_steps(results, dataset, History.read(artifacts.history))

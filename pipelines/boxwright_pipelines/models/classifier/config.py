@@ -15,6 +15,7 @@ class Config(ModelConfig, frozen=True):
     task = "classify"
     batch_size = 16
     teacher = ("classifier", "full")
+    quick_epochs = 14
     full_cost = 1.5
 
     # Set for a vision transformer of which only this many last blocks learn.
@@ -35,4 +36,4 @@ class Config(ModelConfig, frozen=True):
     def epochs(self, effort: Effort) -> float:
         if self.learning_blocks:
             return 12  # its features are nearly right from the start
-        return 14 * (3 if effort == "full" else 1)
+        return self.quick_epochs * (3 if effort == "full" else 1)

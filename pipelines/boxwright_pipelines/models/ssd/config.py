@@ -9,7 +9,6 @@ import numpy as np
 from boxwright.tiling import STRIDE
 from boxwright_pipelines.augmentation.sizing import DataShape, InputConfig, ObjectSizing
 from boxwright_pipelines.config.model import ImageSize
-from boxwright_pipelines.config.train import Effort
 from boxwright_pipelines.models.config import ModelConfig, Setup
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
@@ -34,12 +33,18 @@ class Config(ModelConfig, frozen=True):
     task = "detect"
     batch_size = 8
     teacher = ("ssd_large", "quick")
+    quick_epochs = 27
     full_cost = 3.0
 
     strides: tuple[int, ...]  # of the neck's levels
     reg_max: int  # a box's side lies up to this many strides from its anchor
     close_ups: bool = False
     refined: int = 0  # how many of an image's best anchors go through the second stage
+    pruned: bool = False
+
+    @property
+    def prunable(self) -> bool:
+        return self.backbone == BACKBONE and not self.pruned
 
     @classmethod
     def choose_input(cls, shape: DataShape, asked: ImageSize) -> InputConfig:
@@ -64,9 +69,6 @@ class Config(ModelConfig, frozen=True):
             "close_ups": close_ups,
             "refined": refined if refined >= MIN_REFINED_AN_OBJECT * objects_an_image else 0,
         }
-
-    def epochs(self, effort: Effort) -> float:
-        return 27 * (self.full_cost if effort == "full" else 1)
 
 
 def choose_reg_max(setup: Setup, least: int) -> int:

@@ -1,11 +1,14 @@
 """How `ssd` is built and how it learns."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 
 from boxwright.errors import BoxwrightError
 from boxwright_components.models.backbone import FeatureMaps
+from boxwright_components.models.pruning import Bottleneck, narrow, prune
 from boxwright_components.models.refiner import BoxRefiner, RefinerSize
 from boxwright_components.models.ssd import SSD, SSDOutput
 from boxwright_pipelines.models.backbones import create_backbone, pretrained_config
@@ -46,7 +49,16 @@ class Model(DenseDetector[Config]):
         network = SSD(backbone, len(config.classes), config.strides, config.reg_max, channels)
         if config.refined:
             network.refiner = BoxRefiner(channels, REFINER)
+        if config.pruned:
+            narrow(_bottlenecks(network))
         return network
+
+    def pruned(self, pixels: Tensor) -> Self:
+        model = type(self)(self.config, "none")
+        model.load_state_dict(self.state_dict())
+        prune(model.network, _bottlenecks(model.network), to_images(pixels))
+        model.config = self.config.model_copy(update={"pruned": True})
+        return model.to(memory_format=torch.channels_last)
 
     @property
     def refined(self) -> int:
@@ -58,3 +70,18 @@ class Model(DenseDetector[Config]):
     @property
     def voting_strides(self) -> tuple[int, ...]:
         return self.config.strides
+
+
+def _bottlenecks(network: Any) -> list[Bottleneck]:
+    """Of the usual backbone, and of the neck's towers."""
+    mobilenet = network.backbone.network
+    blocks = mobilenet.blocks
+    return [
+        Bottleneck([mobilenet.conv_stem, mobilenet.bn1], blocks[0][0].conv, blocks[0][0].bn1),
+        *(Bottleneck([first], second.conv, second.bn1) for first, second in blocks[:2]),
+        *(
+            Bottleneck([block.pw_exp, block.dw_mid], block.pw_proj.conv, block.pw_proj.bn)
+            for block in (*blocks[2], *blocks[3])
+        ),
+        *(Bottleneck([first], second[0], second[1]) for first, second in network.towers),
+    ]

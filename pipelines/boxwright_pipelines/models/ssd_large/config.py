@@ -4,7 +4,6 @@ from typing import Any
 
 from boxwright_pipelines.augmentation.sizing import DataShape, InputConfig, ObjectSizing
 from boxwright_pipelines.config.model import ImageSize
-from boxwright_pipelines.config.train import Effort
 from boxwright_pipelines.models.config import ModelConfig, Setup
 from boxwright_pipelines.models.ssd.config import choose_reg_max
 
@@ -17,6 +16,7 @@ MIN_REG_MAX = 15
 class Config(ModelConfig, frozen=True):
     task = "detect"
     batch_size = 8
+    quick_epochs = 21
     full_cost = 3.3
     label_search = 50
 
@@ -29,6 +29,3 @@ class Config(ModelConfig, frozen=True):
     @classmethod
     def derive(cls, setup: Setup) -> dict[str, Any]:
         return {"reg_max": choose_reg_max(setup, MIN_REG_MAX), "frozen": "all"}
-
-    def epochs(self, effort: Effort) -> float:
-        return 21 * (self.full_cost if effort == "full" else 1)

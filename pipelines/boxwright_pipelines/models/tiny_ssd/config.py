@@ -2,18 +2,15 @@
 
 from boxwright_pipelines.augmentation.sizing import DataShape, InputConfig, SquareSizing
 from boxwright_pipelines.config.model import ImageSize
-from boxwright_pipelines.config.train import Effort
 from boxwright_pipelines.models.config import ModelConfig
 
 
 class Config(ModelConfig, frozen=True):
     task = "detect"
     batch_size = 8
+    quick_epochs = 15
     full_cost = 4.0
 
     @classmethod
     def choose_input(cls, shape: DataShape, asked: ImageSize) -> InputConfig:
         return SquareSizing(side=256, min_side=256).choose(shape, asked)
-
-    def epochs(self, effort: Effort) -> float:
-        return 15 * (self.full_cost if effort == "full" else 1)
