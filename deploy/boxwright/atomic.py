@@ -33,3 +33,11 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace `path` with `content`; text is written as UTF-8."""
     with replacing(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_secret(path: Path, text: str) -> None:
+    """As `write_atomically`, in a file that only its owner can ever read."""
+    with replacing(path) as scratch:
+        scratch.unlink(missing_ok=True)
+        scratch.touch(mode=0o600)
+        scratch.write_text(text, encoding="utf-8")

@@ -20,6 +20,8 @@ from boxwright_pipelines.datasets.dataset import Dataset, Sample
 IMAGES_PER_SHARD = 2048
 # Past this size plain pixels would cost more in disk and hashing than JPEG does in decoding.
 PLAIN_BYTES_LIMIT = 1 << 30
+# A JPEG is decoded whole for each window, so the limit grows with the windows that an image holds.
+MOST_WINDOWS = 16
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,9 @@ class Shards:
 
 def write_shards(images: ResizedImages, folder: Path) -> Shards:
     sizes = [images.config.size_of(sample) for sample in images.samples]
-    plain = 3 * np.prod(sizes, axis=1).sum() <= PLAIN_BYTES_LIMIT
+    areas = np.prod(sizes, axis=1)
+    windows = np.clip(areas.mean() / np.prod(images.config.window), 1, MOST_WINDOWS)
+    plain = 3 * areas.sum() <= PLAIN_BYTES_LIMIT * windows
 
     def encode(index: int) -> bytes:
         pixels, encoded = images[index].pixels, io.BytesIO()

@@ -19,7 +19,7 @@ SMALL_SHARE = 0.1
 PHOTO_LONGER = math.sqrt(4 / 3)
 MIXED_SHAPES = 1.5  # the widest images' aspect ratio over the tallest's, outliers aside
 # Windows cost the same to train on at any scale, so large images get one that fits boxes tightly.
-TILED_SMALL_PIXELS = 32
+TILED_SMALL_PIXELS = 60
 
 
 class InputConfig(BaseModel, frozen=True):

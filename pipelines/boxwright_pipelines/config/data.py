@@ -67,7 +67,7 @@ class DataParams(Section):
     """The share of images that picks the best epoch, unless the source has enough for that."""
 
     test_share: float = Field(default=0.15, ge=0, lt=1)
-    """The share of images held out for the final figures, unless the source holds enough out.
+    """The share of images held out for the final metrics, unless the source holds enough out.
     Set to another value, it fills a smaller test split of the source's up to that."""
 
     fold: int = Field(default=0, ge=0)

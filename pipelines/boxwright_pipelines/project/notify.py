@@ -7,7 +7,7 @@ import logging
 import os
 from pathlib import Path
 
-from boxwright.atomic import replacing
+from boxwright.atomic import write_secret
 from boxwright.errors import BoxwrightError
 from boxwright.progress import say
 from boxwright_pipelines.datasets.sources.credentials import HIDDEN
@@ -20,10 +20,7 @@ def stash_notify_url(url: str, state: Path) -> str:
     """Keep the URL in the git-ignored state folder; return what is safe to commit."""
     if url and url != _public(url):
         _require_valid(url)
-        with replacing(state / STASH) as scratch:
-            scratch.unlink(missing_ok=True)
-            scratch.touch(mode=0o600)
-            scratch.write_text(url, encoding="utf-8")
+        write_secret(state / STASH, url)
     return url and _public(url)
 
 

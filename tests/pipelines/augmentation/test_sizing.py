@@ -60,7 +60,7 @@ def test_the_scale_follows_the_objects_however_large_the_images():
         data = dataset((size, 40))
         chosen = config(data).input
         assert chosen.resize == "scale"
-        assert 27 < 40 * chosen.size_of(data.samples[0])[0] / size[0] < 37
+        assert chosen.size_of(data.samples[0]) == size
         assert max(chosen.width, chosen.height) <= 1280
 
 
@@ -78,6 +78,16 @@ def test_mixed_shapes_keep_their_aspect_ratio_and_windows_fit_inside_them():
     assert chosen.size_of(data.samples[-1]) == (height, width)
     assert max(chosen.window) < height + 32
     assert config(data, image_size=(96, 160)).input.size_of(data.samples[0]) == (96, 160)
+
+
+def test_objects_that_fill_only_a_strips_width_are_no_close_ups():
+    assert not config(dataset(((480, 160), 100), ((160, 480), 100))).close_ups
+    assert config(dataset(((200, 160), 120))).close_ups
+
+
+def test_images_that_are_not_large_are_enlarged_no_more_than_their_objects_need():
+    chosen = config(dataset(((1200, 1200), 28))).input
+    assert 28 * chosen.scale == pytest.approx(18, abs=3.5)
 
 
 def test_an_epoch_takes_several_windows_of_a_large_image():

@@ -79,7 +79,7 @@ def test_a_lone_val_split_serves_twice_and_says_so(tmp_path):
     write_csv(tmp_path / "valid", plain_labels(2, "held"))
     dataset = read(tmp_path)
     assert len(dataset.split("test")) == 2
-    assert "both picks the best epoch and gives the figures" in describe(dataset)
+    assert "both picks the best epoch and gives the metrics" in describe(dataset)
     assert problem(dataset, "missing from a split").examples == ("no (val)",)
 
 

@@ -49,9 +49,9 @@ class Fault(Enum):
         "kept held out",
     )
     LEAK = "copies of held-out images across splits", "the copy in train is not trained on"
-    NEAR_LEAK = "near copies across the source's own splits", "kept; they flatter the figures"
-    SHARED = "copies in val and test", "kept; they flatter the test figures"
-    GROUP_LEAK = "groups across the source's own splits", "kept; they flatter the figures"
+    NEAR_LEAK = "near copies across the source's own splits", "kept; they flatter the metrics"
+    SHARED = "copies in val and test", "kept; they flatter the test metrics"
+    GROUP_LEAK = "groups across the source's own splits", "kept; they flatter the metrics"
     DUPLICATE = "identical images within a split", "kept"
     MISSING_CLASS = "classes missing from a split", "kept; add examples"
 

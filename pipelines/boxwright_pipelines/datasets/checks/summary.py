@@ -23,7 +23,7 @@ def describe(dataset: Dataset) -> str:
     classes = counted(len(dataset.classes), "class", "classes")
     lines = [f"Format: {dataset.format} ({dataset.task}); {counts}, {classes}", *dataset.notes]
     if dataset.val_is_test and not dataset.shortfall():
-        lines.append("One split is held out: it both picks the best epoch and gives the figures.")
+        lines.append("One split is held out: it both picks the best epoch and gives the metrics.")
     lines += ["", *_table(dataset), *_box_sizes(dataset), ""]
     for problem in dataset.problems:
         lines.append(f"{problem.what.capitalize()}: {problem.count:,} ({problem.action})")

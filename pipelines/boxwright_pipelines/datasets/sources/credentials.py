@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from boxwright.atomic import replacing
+from boxwright.atomic import write_secret
 from boxwright.errors import BoxwrightError, require_known_format
 
 FORMAT_VERSION = 1
@@ -42,10 +42,8 @@ def stash_credentials(source: str, state: Path) -> str:
     public = public_source(source)
     if public != source:
         sources = {**_read_stash(state), public: source}
-        with replacing(state / STASH_NAME) as scratch:
-            scratch.unlink(missing_ok=True)
-            scratch.touch(mode=0o600)
-            scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "sources": sources}))
+        stash = {"format_version": FORMAT_VERSION, "sources": sources}
+        write_secret(state / STASH_NAME, json.dumps(stash))
     return public
 
 

@@ -34,7 +34,7 @@ class Config(ModelConfig, frozen=True):
     batch_size = 8
     teacher = ("ssd_large", "quick")
     quick_epochs = 27
-    full_cost = 3.0
+    full_cost = 4.0
 
     strides: tuple[int, ...]  # of the neck's levels
     reg_max: int  # a box's side lies up to this many strides from its anchor
@@ -78,5 +78,5 @@ def choose_reg_max(setup: Setup, least: int) -> int:
 
 def _are_close_ups(shape: DataShape) -> bool:
     sides, images, _ = shape.objects
-    fill_images = np.median((sides / images).max(1)) > 0.5
+    fill_images = np.median(sides.max(1) / images.max(1)) > 0.5
     return bool(fill_images and shape.small * SIZING.min_side >= SIZING.small_pixels)
