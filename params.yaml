@@ -32,7 +32,7 @@ data:
   max_repaired: 0.25
   # The share of images that picks the best epoch, unless the source has enough for that.
   val_share: 0.1
-  # The share of images held out for the final figures, unless the source holds enough out. Set to
+  # The share of images held out for the final metrics, unless the source holds enough out. Set to
   # another value, it fills a smaller test split of the source's up to that.
   test_share: 0.15
   # Which share is held out: with test_share 0.25, folds 0 to 3 test on different quarters.
@@ -57,9 +57,9 @@ model:
 augment:
   # Chance of a mirror image. auto is 0.5, or 0 if mirroring turns one class into another.
   flip_left_right: auto
-  # Chance of an upside-down image. 0.5 suits microscopes and views from above.
+  # Chance of an upside-down image. 0.5 may suit microscopes and textures.
   flip_up_down: 0.0
-  # Chance of a quarter turn. 0.5 suits views from above, where objects lie any way round.
+  # Chance of a quarter turn. 0.5 may suit objects that lie any way round.
   quarter_turn: 0.0
   # Zoom in or out by a factor of up to 1 + scale.
   scale: 0.35
@@ -104,7 +104,8 @@ train:
   # Shorten training to end within this time. The model then depends on the machine's speed.
   max_minutes: null
   # For ssd's usual backbone: after training, try a network with a third of the inner channels, and
-  # keep it if it is as accurate. auto tries with quick effort, if the data proves easy.
+  # keep it if it is as accurate. auto tries if the data proves easy, with quick effort and neither
+  # epochs nor max_minutes set.
   prune: auto
   # Fine-tune from a checkpoint file or a release's number. Classes carry over by name.
   start_from: null
@@ -154,7 +155,8 @@ release:
   # The same floor for each class's AP (recall for a classifier).
   min_class_score: 0.0
   # The test images must rule out that the new model's mAP (accuracy) is this much under the live
-  # one's. On fewer than 100 images that widens, to twice as much on 25.
+  # one's. On fewer than 100 images that widens, to twice as much on 25. Nor may the losses of
+  # successive releases add up to more.
   max_drop: 0.05
   # The most that a class's recall or precision may fall, at each file's own thresholds.
   max_served_drop: 0.1

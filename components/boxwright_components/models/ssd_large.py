@@ -13,6 +13,7 @@ from boxwright_components.models.ssd import SSDOutput, class_output, conv_bn_rel
 STRIDES = (8, 16, 32)
 FINE_CHANNELS, CHANNELS = 64, 96  # at stride 8, and at the coarser strides
 CHANNEL_DROPOUT = 0.3
+CELL_DROPOUT = 0.1  # of each map by itself, so that the head learns to do with the others
 
 
 class LargeSSD(nn.Module):
@@ -53,7 +54,7 @@ class LargeSSD(nn.Module):
 class Projection(nn.Module):
     """Standardises a (B, H, W, C) map, drops channels, and projects it to (B, outputs, H, W).
 
-    All three act on the weights, which are far fewer than the map's values.
+    All three act on the weights, which are far fewer than the map's values. Cells are dropped last.
     """
 
     mean: Tensor
@@ -78,4 +79,6 @@ class Projection(nn.Module):
                 weights.new_ones(len(features), len(weights), 1), CHANNEL_DROPOUT
             )
         projected = features.flatten(1, 2) @ weights - self.mean[None] @ weights
+        if self.training:
+            projected = projected * F.dropout(torch.ones_like(projected[..., :1]), CELL_DROPOUT)
         return projected.reshape(*features.shape[:3], -1).permute(0, 3, 1, 2)

@@ -14,10 +14,10 @@ class AugmentParams(Section):
     """Chance of a mirror image. auto is 0.5, or 0 if mirroring turns one class into another."""
 
     flip_up_down: Chance = 0.0
-    """Chance of an upside-down image. 0.5 suits microscopes and views from above."""
+    """Chance of an upside-down image. 0.5 may suit microscopes and textures."""
 
     quarter_turn: Chance = 0.0
-    """Chance of a quarter turn. 0.5 suits views from above, where objects lie any way round."""
+    """Chance of a quarter turn. 0.5 may suit objects that lie any way round."""
 
     scale: float = Field(default=0.35, ge=0, le=3)
     """Zoom in or out by a factor of up to 1 + scale."""

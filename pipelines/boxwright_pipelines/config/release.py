@@ -14,7 +14,8 @@ class ReleaseParams(Section):
 
     max_drop: float = Field(0.05, ge=0.001, le=0.4)
     """The test images must rule out that the new model's mAP (accuracy) is this much under the live
-    one's. On fewer than 100 images that widens, to twice as much on 25."""
+    one's. On fewer than 100 images that widens, to twice as much on 25. Nor may the losses of
+    successive releases add up to more."""
 
     max_served_drop: float = Field(0.1, ge=0, le=1)
     """The most that a class's recall or precision may fall, at each file's own thresholds."""

@@ -33,7 +33,8 @@ class TrainParams(Section):
     """Shorten training to end within this time. The model then depends on the machine's speed."""
     prune: Auto | bool = "auto"
     """For ssd's usual backbone: after training, try a network with a third of the inner channels,
-    and keep it if it is as accurate. auto tries with quick effort, if the data proves easy."""
+    and keep it if it is as accurate. auto tries if the data proves easy, with quick effort and
+    neither epochs nor max_minutes set."""
     start_from: PositiveInt | str | None = None
     """Fine-tune from a checkpoint file or a release's number. Classes carry over by name."""
     unlabelled: Auto | NonNegativeInt = "auto"

@@ -16,8 +16,6 @@ from boxwright_pipelines.config.train import Effort, TrainParams
 from boxwright_pipelines.models.batch import Batch, BatchSource, ImageBatches
 from boxwright_pipelines.models.config import ModelConfig
 
-WEIGHT_DECAY = 0.05
-
 # A batch's "loss", and any other metrics worth logging, by name.
 Criterion = Callable[[Batch], dict[str, Tensor]]
 C = TypeVar("C", bound=ModelConfig)
@@ -27,6 +25,7 @@ class TrainableModel(nn.Module, ABC, Generic[C]):
     """A network, with how it learns and how it predicts."""
 
     learning_rate: ClassVar[float]
+    weight_decay: ClassVar[float] = 0.05
     backbone_rate = 1.0  # a pretrained backbone's share of that
     ema_share: ClassVar[float] = 0.1  # of the steps so far, which the EMA spans
 
@@ -103,7 +102,7 @@ class TrainableModel(nn.Module, ABC, Generic[C]):
         for name, weight in self.network.named_parameters():
             if weight.requires_grad:
                 own_rate = rate * share if name.startswith("backbone.") else rate
-                key = name in dense, own_rate, WEIGHT_DECAY * (weight.ndim > 1)
+                key = name in dense, own_rate, self.weight_decay * (weight.ndim > 1)
                 groups.setdefault(key, []).append(weight)
         muon, adamw = (
             [

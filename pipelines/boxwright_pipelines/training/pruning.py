@@ -56,7 +56,8 @@ def _wanted(training: Training, run: Run) -> bool:
         run.kept["val_map50"] >= EASY_MAP50
         and len(training.images.dataset.split("val")) >= MIN_VALIDATION_IMAGES
     )
-    return unless_auto(params.prune, easy and params.effort == "quick" and not params.max_minutes)
+    length_is_ours = params.epochs == "auto" and not params.max_minutes
+    return unless_auto(params.prune, easy and length_is_ours and params.effort == "quick")
 
 
 def _pruned(model: TrainableModel, training: Training) -> TrainableModel:

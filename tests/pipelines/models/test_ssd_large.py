@@ -72,13 +72,15 @@ def test_boxes_move_with_the_maps_through_views_windows_and_zooms(tmp_path, tile
     )
     padding = [torch.zeros(channels) for channels in (256, 512, 512, 768)]
     batches = FeatureBatches(views, policy, (224, 224), 0, torch.float32, padding)
-    for epoch in range(10):
-        batch = batches(epoch, range(5), close_mosaic=False)
+    drawn = [batches(epoch, range(5), close_mosaic=False) for epoch in range(10)]
+    assert {batch.boxes.shape[1] for batch in drawn} == {1, 2}  # some are mixed up
+    assert {batches(epoch, range(5), close_mosaic=True).boxes.shape[1] for epoch in range(5)} == {1}
+    for batch in drawn:
         for maps in (batch.inputs[0], batch.inputs[3]):
-            for red, (box,) in zip(maps[..., 0].numpy() / 255, batch.boxes.numpy(), strict=True):
-                area = (box[2:] - box[:2]).prod() / 224**2
+            for red, boxes in zip(maps[..., 0].numpy() / 255, batch.boxes.numpy(), strict=True):
+                area, box = (boxes[:, 2:] - boxes[:, :2]).prod(1).mean() / 224**2, boxes[0]
                 assert red.mean() == pytest.approx(area, abs=0.03)
-                if area > 0.05:
+                if area > 0.05 and len(boxes) == 1:
                     for axis, profile in enumerate((red.sum(0), red.sum(1))):
                         places = (np.arange(len(profile)) + 0.5) * 224 / len(profile)
                         middle = (profile * places).sum() / profile.sum()

@@ -2,7 +2,8 @@ import pytest
 
 from boxwright import load
 from boxwright_pipelines.evaluation.metrics import Metrics
-from boxwright_pipelines.training import assembly, pruning
+from boxwright_pipelines.models.ssd.config import Config
+from boxwright_pipelines.training import assembly, pruning, schedule
 from boxwright_pipelines.training.checkpoint import load_checkpoint
 from tests.projects import bare_project, boxwright, run_stages
 
@@ -13,6 +14,8 @@ def score(monkeypatch):
 
     def script(map50, *maps):
         left = iter(maps)
+        monkeypatch.setattr(Config, "quick_epochs", 0)
+        monkeypatch.setattr(schedule, "MIN_EPOCHS", 1)
         monkeypatch.setattr(pruning, "MIN_VALIDATION_IMAGES", 1)
         monkeypatch.setattr(
             assembly, "score", lambda *_: Metrics("map", {"map": next(left), "map50": map50}, {})
@@ -30,6 +33,7 @@ def score(monkeypatch):
         ((0.8, 0.6, 0.6), ("train.prune=true",), True, True),
         ((0.9, 0.6), ("train.prune=false",), False, False),
         ((0.9, 0.6), ("train.effort=full",), False, False),
+        ((0.9, 0.6), ("train.epochs=1",), False, False),
         ((0.9, 0.6), ("train.max_minutes=5",), False, False),
     ],
 )
@@ -37,14 +41,14 @@ def test_easy_data_is_pruned_if_that_costs_nothing(
     tmp_path, demo, capsys, score, scores, settings, tried, kept
 ):
     score(*scores)
-    project = run_stages(bare_project(tmp_path, demo, "train.epochs=1", *settings))
+    project = run_stages(bare_project(tmp_path, demo, "train.epochs=auto", *settings))
     assert ("Pruning the network" in capsys.readouterr().err) == tried
     assert load_checkpoint(project.checkpoint).config.pruned == kept
 
 
 def test_a_pruned_model_resumes_exports_and_is_fine_tuned_from(tmp_path, demo, capsys, score):
     score(0.9, 0.6, 0.6, 0.6)
-    project = run_stages(bare_project(tmp_path / "first", demo, "train.epochs=1"), "export")
+    project = run_stages(bare_project(tmp_path / "first", demo, "train.epochs=auto"), "export")
     assert load(project.model).predict(next(demo.rglob("*.jpg")), score=0.001)[0].detections
     first = project.checkpoint.read_bytes()
     run_stages(project, first="train")

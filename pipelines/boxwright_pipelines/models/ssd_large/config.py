@@ -17,7 +17,7 @@ class Config(ModelConfig, frozen=True):
     task = "detect"
     batch_size = 8
     quick_epochs = 21
-    full_cost = 1.8
+    full_cost = 3.0
     label_search = 50
 
     reg_max: int  # a box's side lies up to this many strides from its anchor

@@ -41,6 +41,7 @@ MIN_REFINED, MAX_REFINED = 300, 3000
 
 class Model(DenseDetector[Config]):
     learning_rate = 6e-3
+    weight_decay = 0.15
     network: LargeSSD
     _cache: FeatureCache | None = None
 

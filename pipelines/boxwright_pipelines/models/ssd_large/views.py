@@ -43,6 +43,7 @@ SCALES: dict[Effort, tuple[tuple[float, ...], ...]] = {
 # More images need fewer views of each: this many in all are ample.
 AMPLE_VIEWS: dict[Effort, int] = {"quick": 1500, "full": 4000}
 ZOOM_SHARE = 0.6  # of `augment.scale`; the views' own scales do the rest
+MIXUP = 0.4  # the share of batches; with so few views, the head would learn them by heart
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ class FeatureBatches:
             self._copy_window(view, corner, [each[place] for each in maps])
             shown = clip_objects(view.objects.shift(*-corner), size, self.policy.min_visible)
             objects.append(shown.scale(*self.window / size))
-        return Batch.collate(maps, objects)
+        batch = Batch.collate(maps, objects)
+        return _mixup(batch) if not close_mosaic and random.random() < MIXUP else batch
 
     def _copy_window(self, view: View, corner: np.ndarray, targets: Sequence[Tensor]) -> None:
         stored = read_entry(view.detr) + read_entry(view.dino)
@@ -98,6 +100,12 @@ class FeatureBatches:
             if window.shape != target.shape:
                 target[:] = cell
             target[: len(rows), : len(columns)] = window
+
+
+def _mixup(batch: Batch) -> Batch:
+    """Each window's maps averaged with the next one's, with the objects of both."""
+    maps = [each.lerp(each.roll(1, 0), 0.5) for each in batch.inputs]
+    return Batch(maps, *(torch.cat([each, each.roll(1, 0)], 1) for each in batch[1:]))
 
 
 def compute_views(
