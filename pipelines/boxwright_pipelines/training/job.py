@@ -1,5 +1,6 @@
 """Training, from the prepared images to a checkpoint, in this process or in one for each device."""
 
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from boxwright.errors import BoxwrightError
 from boxwright.progress import say
 from boxwright_pipelines.artifacts import Artifacts
 from boxwright_pipelines.augmentation.recipe import Recipe
-from boxwright_pipelines.augmentation.shards import ResizedImages, Shards
+from boxwright_pipelines.augmentation.shards import ResizedImages, Shards, write_shards
 from boxwright_pipelines.config.model import ModelParams
 from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.datasets.store import load_dataset
@@ -89,6 +90,9 @@ def _assemble(
         )
     samples = labelled + state.broadcast(taught)
     images = ResizedImages(dataset, samples, model.config.input, Shards(artifacts.shards))
+    if len(samples) > len(labelled):  # or each window of the others would decode a whole file
+        folder = artifacts.state / "taught" / str(state.rank)
+        images = replace(images, shards=write_shards(images, folder))
     training = Training(images, recipe.policy, params, job.seed, state, artifacts.state)
     loop = training.assemble(model, "resume", f"{job.model} {job.starting_hashes}")
     if state.is_main:
