@@ -41,7 +41,7 @@ class Muon(torch.optim.Optimizer):
             for weights in by_shape.values():
                 self._update(weights, group["lr"], group["weight_decay"])
 
-    def _update(self, weights: list[Tensor], rate: float | Tensor, decay: float) -> None:
+    def _update(self, weights: list[Tensor], rate: float, decay: float) -> None:
         """Step weights of one shape together."""
         gradients = torch.stack([weight.grad for weight in weights]).flatten(2)  # type: ignore[misc]
         if self.found_inf is not None:
@@ -53,7 +53,7 @@ class Muon(torch.optim.Optimizer):
         updates = orthogonalise(gradients.lerp_(momentum, MOMENTUM))
         size = rate * ADAM_RMS * max(updates.shape[1:]) ** 0.5
         torch._foreach_mul_(weights, 1 - rate * decay)
-        torch._foreach_sub_(weights, (size * updates).reshape(-1, *weights[0].shape).unbind())
+        torch._foreach_add_(weights, updates.reshape(-1, *weights[0].shape).unbind(), alpha=-size)
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ import torch
 from safetensors.torch import save
 
 from boxwright.progress import say
-from boxwright_pipelines.config.section import unless_auto
 from boxwright_pipelines.evaluation.metrics import NEGLIGIBLE_LOSS
 from boxwright_pipelines.models.base import TrainableModel
 from boxwright_pipelines.training.assembly import Training
@@ -52,12 +51,15 @@ def prune_if_harmless(training: Training, loop: Loop, run: Run) -> TrainableMode
 
 def _wanted(training: Training, run: Run) -> bool:
     params = training.params
-    easy = (
-        run.kept["val_map50"] >= EASY_MAP50
+    if params.prune != "auto":
+        return params.prune
+    return (
+        params.effort == "quick"
+        and params.epochs == "auto"
+        and not params.max_minutes
         and len(training.images.dataset.split("val")) >= MIN_VALIDATION_IMAGES
+        and run.kept["val_map50"] >= EASY_MAP50
     )
-    length_is_ours = params.epochs == "auto" and not params.max_minutes
-    return unless_auto(params.prune, easy and length_is_ours and params.effort == "quick")
 
 
 def _pruned(model: TrainableModel, training: Training) -> TrainableModel:

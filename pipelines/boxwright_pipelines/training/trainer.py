@@ -10,7 +10,6 @@ from torch.nn.parallel import DistributedDataParallel
 from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.models.base import Criterion, TrainableModel
 from boxwright_pipelines.models.batch import Batch
-from boxwright_pipelines.training.cuda_graph import GraphedStep, Step
 from boxwright_pipelines.training.devices import DistributedState
 from boxwright_pipelines.training.precision import autocast, autocast_dtype
 from boxwright_pipelines.training.schedule import rate_share
@@ -48,9 +47,6 @@ class Trainer:
             for each in (model, self.ema)
         )
         self._statistics = [b for name, b in model.named_buffers() if ".running_" in name]
-        self._rate_share = torch.zeros((), device=state.device)
-        graphed = state.device.type == "cuda" and state.world_size == 1
-        self.learn: Step = GraphedStep(self._learn) if graphed else self._learn
         model.train()
 
     def step(self, batch: Batch, progress: float) -> tuple[dict[str, Tensor], Tensor]:
@@ -58,14 +54,6 @@ class Trainer:
 
         If they were not, nothing is learned from them. They are the same in every process.
         """
-        self._rate_share.fill_(rate_share(self.steps, progress))
-        metrics = self.learn(batch)
-        self.steps += 1
-        newest = 1 / max(1.0, self._ema_share * self.steps)
-        torch._foreach_lerp_(self.ema_tensors, self._live, newest)
-        return metrics, metrics.pop("finite")
-
-    def _learn(self, batch: Batch) -> dict[str, Tensor]:
         self.model.zero_grad()
         before = self._flat_statistics()
         with autocast(self._device, self.dtype):
@@ -78,12 +66,15 @@ class Trainer:
             kept = torch.where(finite, self._flat_statistics(), before)
             torch._foreach_copy_(self._statistics, kept.split(list(map(len, self._statistics))))
         for group, rate in zip(self._groups, self._rates, strict=True):
-            group.update(lr=rate * self._rate_share, capturable=self._rate_share.is_cuda)
+            group["lr"] = rate * rate_share(self.steps, progress)
         for optimizer in self._optimizers:
             optimizer.found_inf = (~finite).float()  # type: ignore[attr-defined]
             optimizer.step()
         self._scaler.update()
-        return {name: value.detach() for name, value in metrics.items()} | {"finite": finite}
+        self.steps += 1
+        newest = 1 / max(1.0, self._ema_share * self.steps)
+        torch._foreach_lerp_(self.ema_tensors, self._live, newest)
+        return {name: value.detach() for name, value in metrics.items()}, finite
 
     def state_dict(self) -> dict[str, Any]:
         """Without the frozen weights, which a run that resumes builds as the first one did."""

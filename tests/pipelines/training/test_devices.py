@@ -11,7 +11,6 @@ from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.datasets.demo import write_demo
 from boxwright_pipelines.models import build_model, config_class
 from boxwright_pipelines.models.batch import Batch
-from boxwright_pipelines.training.cuda_graph import GraphedStep
 from boxwright_pipelines.training.devices import DistributedState, choose_device, without_tf32
 from boxwright_pipelines.training.resume import ResumeFile, Run
 from boxwright_pipelines.training.torchrun import launch_workers
@@ -29,11 +28,10 @@ def trainer(name="ssd", device="cpu"):
     return Trainer(model, TrainParams(), torch.ones(2), DistributedState(torch.device(device)))
 
 
-def batch(objects=1):
+def batch():
     pixels = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8)
-    corners = 24 * torch.rand(2, objects, 2)
-    labels = torch.tensor([[0], [1]]).repeat(1, objects)
-    return Batch([pixels], torch.cat([corners, corners + 32], 2), labels, torch.zeros(2, 1, 4))
+    boxes = torch.tensor([[[8.0, 8, 40, 40]]] * 2)
+    return Batch([pixels], boxes, torch.tensor([[0], [1]]), torch.zeros(2, 1, 4))
 
 
 def flat(model):
@@ -88,34 +86,6 @@ def test_all_weights_but_biases_and_norms_decay():
     groups = [group for each in model.optimizers(TrainParams()) for group in each.param_groups]
     decayed = {id(w) for group in groups if group["weight_decay"] for w in group["params"]}
     assert decayed == {id(weight) for weight in model.parameters() if weight.ndim > 1}
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("name", ["ssd", "tiny_ssd", "classifier"])
-def test_a_replayed_step_learns_as_a_plain_one(name):
-    torch.manual_seed(0)
-    graphed = trainer(name, "cuda")
-    torch.manual_seed(0)
-    plain = trainer(name, "cuda")
-    plain.learn = plain._learn
-    start = flat(plain.model)
-    for step, objects in enumerate([3, 1, 2, 5, 1, 40, 2, 7, 1, 33]):
-        same = batch(objects).to(torch.device("cuda"))
-        losses = [each.step(same, step / 20)[0]["loss"].item() for each in (graphed, plain)]
-        assert losses[0] == pytest.approx(losses[1], rel=0.05)
-    assert graphed.learn.graph is not None
-    moves = [flat(each.model) - start for each in (graphed, plain)]
-    assert moves[0].norm() / moves[1].norm() == pytest.approx(1, abs=0.1)
-    graphed.step(same, 1)  # where the rate has fallen to zero
-    assert torch.equal(flat(graphed.model) - start, moves[0])
-
-
-@pytest.mark.gpu
-def test_a_step_that_waits_for_the_gpu_is_not_recorded():
-    step = GraphedStep(lambda batch: {"count": torch.tensor((batch.labels >= 0).sum().item())})
-    counts = [step(batch(objects).to(torch.device("cuda")))["count"] for objects in range(1, 6)]
-    assert counts == [2, 4, 6, 8, 10]
-    assert step.graph is None
 
 
 @pytest.mark.gpu
