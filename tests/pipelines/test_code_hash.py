@@ -42,7 +42,7 @@ def test_comments_docstrings_layout_and_unused_code_rerun_nothing(stages_changed
 @pytest.mark.parametrize(
     ("module", "name", "stages"),
     [
-        ("boxwright_pipelines.augmentation.shards", "write_shards", ["augment"]),
+        ("boxwright_pipelines.augmentation.shards", "write_shards", ["augment", "train"]),
         ("boxwright.tiling", "plan_layout", ["train", "evaluate", "export"]),
         ("boxwright_components.models.ssd_loss", "GIOU_WEIGHT", ["train", "evaluate", "export"]),
         ("boxwright_pipelines.models.ssd.config", "SIZING", ALL[1:5]),

@@ -53,5 +53,9 @@ def anchors(
     for name, drawing in drawings.items():
         path, content = out / f"{image.stem}-{name}.png", io.BytesIO()
         drawing.save(content, "PNG")
-        write_atomically(path, content.getvalue())
+        try:
+            write_atomically(path, content.getvalue())
+        except OSError as error:
+            message = f"Cannot write {path}: {error.strerror}. Choose another folder with --out."
+            raise BoxwrightError(message) from error
         typer.echo(path)
