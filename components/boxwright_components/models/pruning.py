@@ -63,7 +63,8 @@ def _thin(bottleneck: Bottleneck, reader: nn.Conv2d, arguments: tuple[Tensor]) -
 
 def _choose(gram: Tensor, importance: Tensor, count: int) -> Tensor:
     """Greedily, the channel that explains most of what the reader's output still lacks."""
-    left, weighted, chosen = gram.clone(), importance @ gram, []
+    left, weighted = gram.clone(), importance @ gram
+    chosen: list[int] = []
     for _ in range(count):
         gains = (left * weighted).sum(0) / left.diagonal()
         gains[chosen] = -torch.inf
