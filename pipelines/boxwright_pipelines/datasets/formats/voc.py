@@ -20,7 +20,9 @@ def read(folder: Folder) -> Labels | None:
     names = folder.with_suffix(".xml")
     stems = {splitext(basename(name))[0] for name in names}
     entries = [entry for name in names if (entry := _read_file(folder, name, stems))]
-    return read_sidecars(folder, entries, Labels())
+    # CVAT and `boxwright label` list the images that are in no split under this name.
+    unsplit = {name for name in folder.files if name.endswith("ImageSets/Main/default.txt")}
+    return read_sidecars(folder, entries, Labels(used=unsplit))
 
 
 def _read_file(folder: Folder, name: str, stems: set[str]) -> Entry | None:
