@@ -4,12 +4,12 @@ import hashlib
 import math
 from dataclasses import replace
 
-import torch
 from safetensors.torch import save
 
 from boxwright.progress import say
 from boxwright_pipelines.evaluation.metrics import NEGLIGIBLE_LOSS
 from boxwright_pipelines.models.base import TrainableModel
+from boxwright_pipelines.models.batch import ImageBatches
 from boxwright_pipelines.training.assembly import Training
 from boxwright_pipelines.training.loop import DivergedError, Loop
 from boxwright_pipelines.training.resume import Run
@@ -65,5 +65,5 @@ def _wanted(training: Training, run: Run) -> bool:
 def _pruned(model: TrainableModel, training: Training) -> TrainableModel:
     augmenter = training.augmenter(model)
     step = math.ceil(len(augmenter.images) / CALIBRATION_IMAGES)
-    drawn = [augmenter.draw(0, step * index) for index in range(CALIBRATION_IMAGES)]
-    return model.pruned(torch.stack([torch.tensor(image.pixels) for image in drawn]))
+    indices = range(0, step * CALIBRATION_IMAGES, step)
+    return model.pruned(ImageBatches(augmenter)(0, indices, close_mosaic=False).inputs[0])

@@ -10,8 +10,8 @@ from torch.nn.parallel import DistributedDataParallel
 from boxwright_pipelines.config.train import TrainParams
 from boxwright_pipelines.models.base import Criterion, TrainableModel
 from boxwright_pipelines.models.batch import Batch
+from boxwright_pipelines.models.precision import autocast, autocast_dtype
 from boxwright_pipelines.training.devices import DistributedState
-from boxwright_pipelines.training.precision import autocast, autocast_dtype
 from boxwright_pipelines.training.schedule import rate_share
 
 MAX_GRADIENT_NORM = 10.0

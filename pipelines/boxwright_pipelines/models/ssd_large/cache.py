@@ -17,6 +17,7 @@ from boxwright.atomic import write_atomically
 from boxwright.images import Pixels
 from boxwright_components.models.foundation import MAP_CHANNELS, MAP_STRIDES, FoundationFeatures
 from boxwright_pipelines.models.base import to_images
+from boxwright_pipelines.models.precision import autocast_dtype
 
 VERSION = 1  # of what an entry holds. Raise it when the features change.
 Network = Literal["detr", "dino"]
@@ -34,7 +35,7 @@ class FeatureCache:
 
     def __init__(self, backbone: FoundationFeatures, folder: Path, gigabytes: float) -> None:
         self.max_bytes = gigabytes * 1e9
-        self.dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        self.dtype = autocast_dtype(torch.device("cpu")) or torch.float32
         self._backbone = backbone
         self._folder = folder
         self._kept: set[Path] = set()

@@ -1,7 +1,7 @@
 import torch
 from torch import nn
 
-from boxwright_pipelines.training.precision import autocast
+from boxwright_pipelines.models.precision import autocast
 
 
 def test_only_depthwise_convolutions_that_learn_stay_in_float32():
