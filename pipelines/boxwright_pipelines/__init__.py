@@ -20,8 +20,8 @@ for _name, _value in {
     os.environ.setdefault(_name, _value)
 
 # By default torch's idle threads spin for milliseconds. That starves the loader, and makes training
-# many times slower as soon as anything else wants a core.
-os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+# many times slower as soon as anything else wants a core. This much spans the gaps between layers.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 
 def __getattr__(name: str) -> object:

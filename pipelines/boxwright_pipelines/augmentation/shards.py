@@ -66,7 +66,8 @@ class Shards:
             return None
         offset, length, width, height = self._places[index].tolist()
         # Mapped, so that a window of a large image reads only its own rows.
-        stored = np.asarray(np.memmap(_shard(self._folder, index), np.uint8, "r", offset, length))
+        path = str(_shard(self._folder, index))  # numpy would resolve a Path, at every read
+        stored = np.asarray(np.memmap(path, np.uint8, "r", offset, length))
         if length == width * height * 3:
             return stored.reshape(height, width, 3)
         return np.asarray(Image.open(io.BytesIO(stored.data)))

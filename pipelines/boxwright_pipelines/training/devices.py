@@ -38,9 +38,9 @@ class DistributedState:
 
     @property
     def loader_workers(self) -> int:
-        """A GPU must be kept fed. On a CPU, one worker fills the gaps between the layers."""
+        """A GPU must be kept fed. On two cores, a worker would cost more than it saves."""
         cores = core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        return min(max(0, cores - 1), 12 if self.device.type == "cuda" else 1)
+        return min(max(0, cores - 1), 12) if self.device.type == "cuda" else int(cores > 2)
 
 
 def choose_device(asked: str, index: int = 0) -> torch.device:
