@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
@@ -20,6 +20,12 @@ def say(message: str) -> None:
 def counted(number: int, one: str, many: str = "") -> str:
     """Such as "1 box" or "1,200 boxes"."""
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def first_few(names: Sequence[str], count: int = 5) -> str:
+    """A list short enough for a sentence."""
+    more = len(names) - count
+    return ", ".join(names[:count]) + f" and {more:,} more" * (more > 0)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from boxwright.batch.image_ids import ImageId
 from boxwright.batch.inputs import RESERVED_NAME
 from boxwright.batch.work import Entry
 from boxwright.metadata import ModelInfo
-from boxwright.results import RUNNERS_UP, Classified, Detected, Failed, Record
+from boxwright.results import RUNNERS_UP, Classified, Detected, Detection, Failed, Record, Result
 
 _CSV_COLUMNS = {
     "detect": ["x1", "y1", "x2", "y2"],
@@ -75,13 +75,18 @@ def write_yolo(entries: Iterable[Entry], folder: Path, info: ModelInfo) -> None:
 def yolo_lines(result: Detected, indices: Mapping[str, int]) -> str:
     """A line of `class x y width height` for each detection that has an area."""
     lines = []
-    for detection in result.detections:
+    for detection in with_area(result):
         x1, y1, x2, y2 = detection.box
-        if x1 < x2 and y1 < y2:
-            x, y = (x1 + x2) / 2 / result.width, (y1 + y2) / 2 / result.height
-            width, height = (x2 - x1) / result.width, (y2 - y1) / result.height
-            lines.append(f"{indices[detection.label]} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n")
+        x, y = (x1 + x2) / 2 / result.width, (y1 + y2) / 2 / result.height
+        width, height = (x2 - x1) / result.width, (y2 - y1) / result.height
+        lines.append(f"{indices[detection.label]} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n")
     return "".join(lines)
+
+
+def with_area(result: Result) -> list[Detection]:
+    """The detections that have one: a labelling tool could neither show nor delete the others."""
+    found = result.detections if isinstance(result, Detected) else ()
+    return [d for d in found if d.box[0] < d.box[2] and d.box[1] < d.box[3]]
 
 
 def _detected(entries: Iterable[Entry]) -> Iterator[tuple[Entry, Detected]]:

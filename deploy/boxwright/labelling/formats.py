@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from boxwright.batch.formats import yolo_lines
+from boxwright.batch.formats import with_area, yolo_lines
 from boxwright.errors import BoxwrightError
 from boxwright.labelling.prelabels import Prelabels
 from boxwright.results import Classified, Detected, Detection, Result
@@ -30,7 +30,7 @@ def coco(labels: Prelabels, folder: str) -> Files:
     for image_id, (_, name, result) in enumerate(labels.images, 1):
         size = {"width": result.width, "height": result.height}
         images.append({"id": image_id, "file_name": name, **size})
-        for detection in _detections(result):
+        for detection in with_area(result):
             x1, y1, x2, y2 = detection.box
             width, height = round(x2 - x1, 2), round(y2 - y1, 2)
             annotations.append(
@@ -62,7 +62,7 @@ def voc(labels: Prelabels, folder: str) -> Files:
         _fill(SubElement(root, "source"), annotation=labels.credit)
         size = {"width": image.result.width, "height": image.result.height, "depth": 3}
         _fill(SubElement(root, "size"), **size)
-        for detection in _detections(image.result):
+        for detection in with_area(image.result):
             entry = _fill(
                 SubElement(root, "object"), name=detection.label, truncated=0, difficult=0
             )
@@ -100,7 +100,7 @@ def cvat(labels: Prelabels, folder: str) -> Files:
         image = SubElement(root, "image", {"id": str(index), "name": name, **size})
         if isinstance(result, Classified):
             SubElement(image, "tag", label=result.label, source="auto")
-        for detection in _detections(result):
+        for detection in with_area(result):
             corners = dict(zip(("xtl", "ytl", "xbr", "ybr"), map(str, detection.box), strict=True))
             SubElement(image, "box", corners, label=detection.label, source="auto", occluded="0")
     yield "annotations.xml", _xml(root)
@@ -153,7 +153,7 @@ def _label_studio_prediction(result: Result, task: int, model_version: str) -> d
         choice = {"id": f"t{task}", "type": "choices", "value": {"choices": [result.label]}}
         return {"model_version": model_version, "score": result.score, "result": [link | choice]}
     regions = []
-    for index, detection in enumerate(_detections(result)):
+    for index, detection in enumerate(with_area(result)):
         percents = (round(100 * share, 4) for share in _fractions(detection, result))
         value = dict(zip(("x", "y", "width", "height"), percents, strict=True))
         regions.append(
@@ -174,12 +174,6 @@ def _label_studio_prediction(result: Result, task: int, model_version: str) -> d
 
 def _images(labels: Prelabels, folder: str) -> Files:
     return ((f"{folder}/{image.name}", image.source) for image in labels.images)
-
-
-def _detections(result: Result) -> list[Detection]:
-    """Those that have an area: a tool could neither show nor delete the others."""
-    found = result.detections if isinstance(result, Detected) else ()
-    return [d for d in found if d.box[0] < d.box[2] and d.box[1] < d.box[3]]
 
 
 def _fractions(detection: Detection, result: Result) -> tuple[float, float, float, float]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from posixpath import dirname
 
 from boxwright.errors import BoxwrightError
+from boxwright.progress import first_few
 from boxwright_pipelines.config.data import DataParams
 from boxwright_pipelines.datasets.checks.conventions import require_right_convention
 from boxwright_pipelines.datasets.checks.inspection import ImageFacts, inspect_images
-from boxwright_pipelines.datasets.checks.problems import Fault, first_few
+from boxwright_pipelines.datasets.checks.problems import Fault
 from boxwright_pipelines.datasets.checks.repair import rename_classes, repair_boxes
 from boxwright_pipelines.datasets.dataset import Split
 from boxwright_pipelines.datasets.formats.folder import OTHER_IMAGE_SUFFIXES, Folder

@@ -9,6 +9,7 @@ import numpy as np
 
 from boxwright.inference import Prediction
 from boxwright.metadata import Task
+from boxwright.progress import first_few
 from boxwright_pipelines.datasets.dataset import Sample
 from boxwright_pipelines.evaluation.outcomes import THRESHOLDS, Error, Kind, Outcome, Ranking
 from boxwright_pipelines.evaluation.scoring import SCORERS
@@ -17,7 +18,6 @@ DIGITS = 4
 WORST_IMAGES = 12
 MAX_EXAMPLES = 48  # the worst images, and those that are worst for one class and kind of error
 MAX_OUTCOMES_AN_IMAGE = 200
-NAMES_IN_A_CAVEAT = 5
 
 
 @dataclass(frozen=True)
@@ -155,12 +155,6 @@ def review(
     )
 
 
-def some_names(names: Sequence[str]) -> str:
-    """A list short enough for a sentence."""
-    more = len(names) - NAMES_IN_A_CAVEAT
-    return ", ".join(names[:NAMES_IN_A_CAVEAT]) + (f" and {more:,} more" if more > 0 else "")
-
-
 def _share(part: int, whole: int) -> float | None:
     return round(part / whole, DIGITS) if whole else None
 
@@ -193,7 +187,7 @@ def _unscored(classes: Sequence[ClassReview]) -> list[str]:
     names = [c.name for c in classes if not c.count]
     if not names:
         return []
-    return [f"Not scored, for want of labels in these images: {some_names(names)}."]
+    return [f"Not scored, for want of labels in these images: {first_few(names)}."]
 
 
 def _examples(

@@ -10,13 +10,13 @@ from rich.text import Text
 from boxwright.errors import BoxwrightError
 from boxwright.inference import Model
 from boxwright.metadata import ModelInfo
-from boxwright.progress import say
+from boxwright.progress import first_few, say
 from boxwright.results import Scores, choose_thresholds
 from boxwright_pipelines.datasets.dataset import Dataset, Split
 from boxwright_pipelines.evaluation.label_mistakes import LabelMistake, find_label_mistakes
 from boxwright_pipelines.evaluation.metrics import TITLES
 from boxwright_pipelines.evaluation.results import VAL_IS_TEST
-from boxwright_pipelines.evaluation.review import Review, review, some_names
+from boxwright_pipelines.evaluation.review import Review, review
 from boxwright_pipelines.evaluation.scoring import predict_samples, require_same_task
 
 Images = Split | Literal["all"]
@@ -124,12 +124,12 @@ def _compare_classes(info: ModelInfo, dataset: Dataset) -> list[str]:
     unknown = [name for name in dataset.classes if name not in info.classes]
     if len(unknown) == len(dataset.classes):
         raise BoxwrightError(
-            f"The model's classes ({some_names(info.classes)}) and the data's "
-            f"({some_names(dataset.classes)}) share no name. Rename the data's to match."
+            f"The model's classes ({first_few(info.classes)}) and the data's "
+            f"({first_few(dataset.classes)}) share no name. Rename the data's to match."
         )
     notes = []
     if unknown:
-        notes.append(f"The model lacks these classes, which score 0: {some_names(unknown)}.")
+        notes.append(f"The model lacks these classes, which score 0: {first_few(unknown)}.")
     if absent := [name for name in info.classes if name not in dataset.classes]:
-        notes.append(f"The data lacks these classes of the model's: {some_names(absent)}.")
+        notes.append(f"The data lacks these classes of the model's: {first_few(absent)}.")
     return notes

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from boxwright.progress import counted
+from boxwright.progress import counted, first_few
 from boxwright_pipelines.datasets.dataset import Dataset
 from boxwright_pipelines.evaluation.coco import object_counts
 from boxwright_pipelines.evaluation.metrics import CLASS_METRICS, TITLES
 from boxwright_pipelines.evaluation.results import Results
-from boxwright_pipelines.evaluation.review import some_names
 from boxwright_pipelines.report.history import History
 from boxwright_pipelines.report.wording import WORDINGS
 
@@ -107,7 +106,7 @@ def _add_background(results: Results, dataset: Dataset) -> Iterator[Step]:
     if results.found_in_blank and all(len(sample.objects) for sample in dataset.split("train")):
         yield Step(
             "Add images without objects",
-            f"Training has none, and the model reports {some_names(results.found_in_blank)} in a "
+            f"Training has none, and the model reports {first_few(results.found_in_blank)} in a "
             "blank frame. Give them empty label files, or set data.unlabelled_as_background.",
             "images",
         )

@@ -1,7 +1,6 @@
 """Every kind of fault that is looked for, and what is done about each."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from enum import Enum
 
 from boxwright.errors import BoxwrightError
@@ -116,7 +115,3 @@ class Findings:
         raise BoxwrightError(
             f"{self.unusable:,} of {total:,} images cannot be used ({causes}).\n{remedy}."
         )
-
-
-def first_few(names: Sequence[str], count: int = 3) -> str:
-    return ", ".join(names[:count]) + ", ..." * (len(names) > count)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxwright.errors import BoxwrightError
+from boxwright.progress import first_few
 from boxwright_pipelines.datasets.checks.inspection import ImageFacts
-from boxwright_pipelines.datasets.checks.problems import Fault, Findings, first_few
+from boxwright_pipelines.datasets.checks.problems import Fault, Findings
 from boxwright_pipelines.datasets.dataset import DECIMALS
 from boxwright_pipelines.datasets.formats.labels import MAX_BOXES, Box, Entry, Labels, class_name
 

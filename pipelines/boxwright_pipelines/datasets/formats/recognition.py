@@ -7,10 +7,11 @@ from posixpath import dirname, splitext
 import numpy as np
 
 from boxwright.errors import BoxwrightError
+from boxwright.progress import first_few
 from boxwright_pipelines.config.data import Format
 from boxwright_pipelines.datasets.checks.conventions import no_boxes
 from boxwright_pipelines.datasets.checks.inspection import ImageFacts
-from boxwright_pipelines.datasets.checks.problems import Fault, first_few
+from boxwright_pipelines.datasets.checks.problems import Fault
 from boxwright_pipelines.datasets.checks.repair import corners_in_pixels
 from boxwright_pipelines.datasets.formats import (
     cifar,
