@@ -33,6 +33,8 @@ def stage(name: Annotated[Stage, typer.Argument(help="The stage.")]) -> None:
         end_with_parent()
     with lasting_imports():
         module = import_module(f"boxwright_pipelines.stages.{name}")
+        if "torch" in sys.modules:
+            import_module("timm")  # as the model's family will
     try:
         with FileLock(project.state / "stage.lock"):
             module.run(project)

@@ -17,7 +17,7 @@ from boxwright_pipelines.evaluation.outcomes import (
     Error,
     Outcome,
     Ranking,
-    as_box,
+    as_boxes,
 )
 from boxwright_pipelines.evaluation.thresholds import choose_thresholds
 
@@ -95,9 +95,10 @@ def _image_outcomes(
     objects = sample.objects
     unfound = ~objects.ignored
     unfound[found[found >= 0]] = False
-    for i, iou in enumerate(coco.overlaps(prediction, sample) * ~objects.ignored):
-        label, score = int(prediction.class_ids[i]), float(prediction.scores[i])
-        box = as_box(prediction.boxes[i])
+    overlaps = coco.overlaps(prediction, sample) * ~objects.ignored
+    labels, scores = prediction.class_ids.tolist(), prediction.scores.tolist()
+    for i, box in enumerate(as_boxes(prediction.boxes)):
+        label, score, iou = labels[i], scores[i], overlaps[i]
         if found[i] >= 0:
             yield Outcome("correct", label, label, score, box)
         elif (iou[unfound] >= FOUND_IOU).any():
@@ -106,8 +107,9 @@ def _image_outcomes(
             yield Outcome("wrong_class", int(objects.class_ids[nearest]), label, score, box)
         else:
             yield Outcome(_false_alarm(iou, objects.class_ids == label), None, label, score, box)
-    for i in np.flatnonzero(unfound).tolist():
-        yield Outcome("missed", int(objects.class_ids[i]), None, box=as_box(objects.boxes[i]))
+    missed = objects[unfound]
+    for label, box in zip(missed.class_ids.tolist(), as_boxes(missed.boxes), strict=True):
+        yield Outcome("missed", label, None, box=box)
 
 
 def _false_alarm(iou: NDArray[np.float64], same_class: NDArray[np.bool_]) -> Error:
@@ -131,9 +133,10 @@ def doubts(sample: Sample, prediction: Detections, least: NDArray[np.float64]) -
     # A label that a firm detection bears out is a neighbour's, and not in doubt.
     unexplained = ~objects.ignored & (support < least[objects.class_ids])
     firm = prediction.scores >= least[prediction.class_ids]
+    boxes, labelled = as_boxes(prediction.boxes), as_boxes(objects.boxes)
     for i in np.flatnonzero(firm & ~agrees.any(axis=1)).tolist():
         label, score = int(prediction.class_ids[i]), float(prediction.scores[i])
-        box, near = as_box(prediction.boxes[i]), iou[i] * unexplained
+        box, near = boxes[i], iou[i] * unexplained
         own = near * (objects.class_ids == label)
         kind: Literal["wrong_class", "loose_box"]
         if near.max(initial=0) >= FOUND_IOU:
@@ -149,7 +152,7 @@ def doubts(sample: Sample, prediction: Detections, least: NDArray[np.float64]) -
                 yield Doubt("missing", score * (1 - overlap**2), None, label, box)
             continue
         unexplained[j] = False
-        yield Doubt(kind, score, int(objects.class_ids[j]), label, box, as_box(objects.boxes[j]))
+        yield Doubt(kind, score, int(objects.class_ids[j]), label, box, labelled[j])
 
 
 def resampler(

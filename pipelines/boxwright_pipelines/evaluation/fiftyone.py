@@ -5,7 +5,7 @@ from typing import Any
 
 from boxwright.metadata import Task
 from boxwright_pipelines.datasets.dataset import Sample
-from boxwright_pipelines.evaluation.outcomes import Box, Outcome, as_box
+from boxwright_pipelines.evaluation.outcomes import Box, Outcome, as_boxes
 
 DIGITS = 5
 _FIELD = "fiftyone.core.fields."
@@ -52,7 +52,7 @@ def _sample(
         return {"_cls": "Detections", "detections": labels} if task == "detect" else labels[0]
 
     objects, missed = sample.objects, {(o.actual, o.box) for o in outcomes if o.kind == "missed"}
-    rows = zip(objects.class_ids.tolist(), map(as_box, objects.boxes), objects.ignored, strict=True)
+    rows = zip(objects.class_ids.tolist(), as_boxes(objects.boxes), objects.ignored, strict=True)
     truth = [
         label(c, box, ["missed"] * ((c, box) in missed), **({"iscrowd": 1} if ignored else {}))
         for c, box, ignored in rows

@@ -69,5 +69,5 @@ class Ranking:
         return np.cumsum(np.append(0, self.right))[kept], kept
 
 
-def as_box(corners: NDArray[np.float32]) -> Box:
-    return tuple(round(value, 1) for value in corners.tolist())
+def as_boxes(corners: NDArray[np.float32]) -> list[Box]:
+    return list(map(tuple, corners.astype(np.float64).round(1).tolist()))
