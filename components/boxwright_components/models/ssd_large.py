@@ -17,15 +17,22 @@ CELL_DROPOUT = 0.1  # of each map by itself, so that the head learns to do with 
 
 
 class LargeSSD(nn.Module):
-    """Takes the maps that its `backbone` gives, so that those can come from a cache."""
+    """Takes the maps that its `backbone` gives, so that those can come from a cache.
 
-    def __init__(self, backbone: FoundationFeatures, num_classes: int, reg_max: int) -> None:
+    An anchor can place only the sides that it sees. Frozen features do not tell it how far an
+    object goes on, so `context_blocks` at the coarsest stride widen the view of every level.
+    """
+
+    def __init__(
+        self, backbone: FoundationFeatures, num_classes: int, reg_max: int, context_blocks: int
+    ) -> None:
         super().__init__()
         self.backbone = backbone
         outputs = (FINE_CHANNELS, *[CHANNELS] * (len(MAP_CHANNELS) - 1))
         self.projections: Any = nn.ModuleList(map(Projection, MAP_CHANNELS, outputs))
         self.upsample = nn.Conv2d(CHANNELS, 4 * FINE_CHANNELS, 1, bias=False)
         self.norms = nn.ModuleList(map(nn.BatchNorm2d, (FINE_CHANNELS, CHANNELS)))
+        self.context = nn.Sequential(*(ContextBlock(CHANNELS) for _ in range(context_blocks)))
         widths = (FINE_CHANNELS, CHANNELS, CHANNELS)
         self.towers = nn.ModuleList(
             nn.Sequential(conv_bn_relu(width, width, 3), conv_bn_relu(width, width, 3))
@@ -45,10 +52,31 @@ class LargeSSD(nn.Module):
                 F.interpolate(each, (size[1] // stride, size[0] // stride), mode="bilinear")
                 for each, stride in ((fine, 8), (middle, 16))
             )
-        p4 = self.towers[1](self.norms[1](middle).relu())
+        middle = self.norms[1](middle).relu()
+        if self.context:
+            p5 = self.towers[2](self.context(F.max_pool2d(middle, 2)))
+            p4 = self.towers[1](middle + F.interpolate(p5, scale_factor=2.0))
+        else:  # as in checkpoints up to format 3
+            p4 = self.towers[1](middle)
+            p5 = self.towers[2](F.max_pool2d(p4, 2))
         p3 = self.towers[0](self.norms[0](fine + F.pixel_shuffle(self.upsample(p4), 2)).relu())
-        p5 = self.towers[2](F.max_pool2d(p4, 2))
         return run_head((p3, p4, p5), STRIDES, self.class_outputs, self.box_outputs)
+
+
+class ContextBlock(nn.Sequential):
+    """A residual block that looks at 5 x 5 cells."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(
+            nn.Conv2d(channels, channels, 5, padding=2, groups=channels, bias=False),
+            nn.BatchNorm2d(channels),
+            conv_bn_relu(channels, 2 * channels, 1),
+            nn.Conv2d(2 * channels, channels, 1, bias=False),
+            nn.BatchNorm2d(channels),
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)
 
 
 class Projection(nn.Module):

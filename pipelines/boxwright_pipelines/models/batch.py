@@ -28,6 +28,16 @@ class Batch(NamedTuple):
             _padded([each.boxes[each.ignored] for each in objects], 0),
         )
 
+    def mixup(self) -> "Batch":
+        """Each input averaged with the next one, with the objects of both."""
+        inputs = [
+            each.lerp(each.roll(1, 0), 0.5)
+            if each.is_floating_point()
+            else (each >> 1) + (each.roll(1, 0) >> 1)
+            for each in self.inputs
+        ]
+        return Batch(inputs, *(torch.cat([each, each.roll(1, 0)], 1) for each in self[1:]))
+
     def to(self, device: torch.device) -> "Batch":
         *inputs, boxes, labels, ignored = (
             tensor.to(device, non_blocking=True) for tensor in (*self.inputs, *self[1:])
@@ -46,12 +56,15 @@ class BatchSource(Protocol):
 @dataclass(frozen=True)
 class ImageBatches:
     augmenter: Augmenter
+    mixup: float = 0.0  # the share of batches, until the mosaic is closed
     max_workers: float = math.inf
 
     def __call__(self, epoch: int, indices: Sequence[int], close_mosaic: bool) -> Batch:
         drawn = [self.augmenter.draw(epoch, index, close_mosaic=close_mosaic) for index in indices]
         pixels = torch.from_numpy(np.stack([image.pixels for image in drawn]))
-        return Batch.collate([pixels], [image.objects for image in drawn])
+        batch = Batch.collate([pixels], [image.objects for image in drawn])
+        random = np.random.default_rng([self.augmenter.seed, epoch, *indices])
+        return batch.mixup() if not close_mosaic and random.random() < self.mixup else batch
 
 
 def _padded(rows: list[np.ndarray], filler: int) -> Tensor:

@@ -10,7 +10,7 @@ from boxwright.errors import BoxwrightError, require_known_format
 from boxwright_pipelines.models import config_class
 from boxwright_pipelines.models.config import ModelConfig
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 METADATA_KEY = "boxwright"
 
 

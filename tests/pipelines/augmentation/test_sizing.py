@@ -37,10 +37,10 @@ def dataset(*kinds, task="detect"):
     return Dataset(task, "voc", ("thing",), (1,), tuple(samples), (), "", read)
 
 
-def config(data, name="ssd", **model):
+def config(data, name="ssd", effort="quick", **model):
     params = ModelParams(**model)
     chosen = choose_input(name, data, params.image_size)
-    return config_class(name).choose(name, Setup(data, chosen, params, TrainParams(), "quick"))
+    return config_class(name).choose(name, Setup(data, chosen, params, TrainParams(), effort))
 
 
 def policy(data, name="ssd", **augment):
@@ -120,11 +120,19 @@ def test_a_classifiers_image_always_keeps_its_one_label():
 
 def test_close_ups_get_the_least_input_unless_a_size_was_asked_for_or_small_objects_occur():
     data = dataset(((800, 600), 450))
-    assert config(data).backbone.startswith("efficientnet_b0")
-    assert config(data).input.usual_size == (288, 224)
+    assert config(data).input.usual_size == (224, 160)
+    with_smaller = dataset(((800, 600), 450), ((800, 600), 450), ((800, 600), 100))
+    assert config(with_smaller).input.usual_size == (288, 224)
     assert not config(data, image_size=320).close_ups
     assert not config(data, weights="mine.safetensors").close_ups
     assert not config(dataset(((800, 600), 450), ((800, 600), 450), ((800, 600), 30))).close_ups
+
+
+def test_close_ups_get_the_deeper_backbone_for_several_classes_or_full_effort():
+    data = dataset(((800, 600), 450))
+    one, two = (replace(data, classes=names) for names in (("a",), ("a", "b")))
+    assert config(one).backbone.startswith("mobilenetv4")
+    assert config(two).backbone == config(one, effort="full").backbone == "efficientnet_b0.ra_in1k"
 
 
 def test_boxes_are_refined_where_a_few_anchors_cover_the_objects():

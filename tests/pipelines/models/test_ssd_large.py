@@ -10,6 +10,8 @@ from PIL import Image
 from boxwright import load
 from boxwright.detections import Detections
 from boxwright.errors import BoxwrightError
+from boxwright_components.models.foundation import MAP_CHANNELS, MAP_STRIDES
+from boxwright_components.models.ssd_large import LargeSSD
 from boxwright_pipelines import check, evaluate, train
 from boxwright_pipelines.augmentation.policy import Policy
 from boxwright_pipelines.augmentation.shards import ResizedImages
@@ -85,6 +87,16 @@ def test_boxes_move_with_the_maps_through_views_windows_and_zooms(tmp_path, tile
                         places = (np.arange(len(profile)) + 0.5) * 224 / len(profile)
                         middle = (profile * places).sum() / profile.sum()
                         assert middle == pytest.approx((box[axis] + box[axis + 2]) / 2, abs=4)
+
+
+@pytest.mark.parametrize(("blocks", "sees"), [(0, False), (5, True)])
+def test_context_lets_the_finest_anchors_see_a_far_side(blocks, sees):
+    torch.manual_seed(0)
+    network = LargeSSD(Pooling(), 1, 15, blocks).eval()
+    sizes = zip(MAP_STRIDES, MAP_CHANNELS, strict=True)
+    maps = [torch.randn(1, 384 // s, 384 // s, c, requires_grad=True) for s, c in sizes]
+    network(maps).sides[0, 0].sum().backward()
+    assert maps[3].grad[0, 0, 320 // 16].any() == sees
 
 
 def test_the_cache_keeps_to_its_bound_and_mends_a_damaged_entry(tmp_path):

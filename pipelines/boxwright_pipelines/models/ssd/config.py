@@ -22,11 +22,12 @@ MIN_REG_MAX = 11
 PIXELS_A_REFINED_ANCHOR = 2500
 MIN_REFINED_AN_OBJECT = 3
 
-# Close-ups need few pixels, and what is hard in them is to tell where an object ends. So the time
-# goes to a deeper backbone, which holds on to more of what it has learned. An object that fills
-# its image takes the image's shape, so stretching distorts it little.
+# Close-ups need few pixels, and an object that fills its image takes the image's shape, so
+# stretching distorts it little. Where there are classes to tell apart, or time to spare, the saving
+# goes to a deeper backbone, which holds on to more of what it has learned.
+CLOSE_UP_SMALL_PIXELS = 48
+CLOSE_UP_SIDES = (192, 256)
 CLOSE_UP_BACKBONE = "efficientnet_b0.ra_in1k"
-CLOSE_UP_SIZING = replace(SIZING, usual_sides=(256, 256), mixed_shapes=3.0)
 
 
 class Config(ModelConfig, frozen=True):
@@ -48,7 +49,10 @@ class Config(ModelConfig, frozen=True):
 
     @classmethod
     def choose_input(cls, shape: DataShape, asked: ImageSize) -> InputConfig:
-        sizing = CLOSE_UP_SIZING if asked == "auto" and _are_close_ups(shape) else SIZING
+        if asked != "auto" or not _are_close_ups(shape):
+            return SIZING.choose(shape, asked)
+        side = int(np.clip(CLOSE_UP_SMALL_PIXELS / shape.small, *CLOSE_UP_SIDES))
+        sizing = replace(SIZING, min_side=side, usual_sides=(side, side), mixed_shapes=3.0)
         return sizing.choose(shape, asked)
 
     @classmethod
@@ -57,13 +61,16 @@ class Config(ModelConfig, frozen=True):
         # A local file holds the usual backbone's weights, and the deeper one was tuned pretrained.
         left_to_us = params.image_size == params.backbone == "auto"
         close_ups = left_to_us and params.weights == "pretrained" and _are_close_ups(shape)
+        full = setup.effort == "full"
+        deeper = close_ups and (full or len(setup.dataset.classes) > 1)
+        frozen_stride = 16 if close_ups else 4 if full else 8
         pixels = math.prod(setup.input.usual_size)
         tiny = shape.small * math.sqrt(pixels) < TINY_PIXELS
         share_in_a_tile = min(1, setup.input.width * setup.input.height / pixels)
         refined = int(share_in_a_tile * pixels / PIXELS_A_REFINED_ANCHOR)
         objects_an_image = share_in_a_tile * len(shape.objects[2]) / len(shape.samples)
         return {
-            **setup.backbone_fields(*((CLOSE_UP_BACKBONE, 16) if close_ups else (BACKBONE, 8))),
+            **setup.backbone_fields(CLOSE_UP_BACKBONE if deeper else BACKBONE, frozen_stride),
             "strides": (4, 8, 16, 32) if tiny else (8, 16, 32),
             "reg_max": choose_reg_max(setup, MIN_REG_MAX),
             "close_ups": close_ups,

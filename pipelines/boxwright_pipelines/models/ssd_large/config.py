@@ -11,16 +11,18 @@ SIZING = ObjectSizing(
     small_pixels=24, min_side=320, usual_sides=(384, 665), window=416, max_tile=1024
 )
 MIN_REG_MAX = 15
+CONTEXT_BLOCKS = 5
 
 
 class Config(ModelConfig, frozen=True):
     task = "detect"
     batch_size = 8
     quick_epochs = 21
-    full_cost = 3.0
+    full_cost = 4.0
     label_search = 50
 
     reg_max: int  # a box's side lies up to this many strides from its anchor
+    context_blocks: int = 0
 
     @classmethod
     def choose_input(cls, shape: DataShape, asked: ImageSize) -> InputConfig:
@@ -28,4 +30,8 @@ class Config(ModelConfig, frozen=True):
 
     @classmethod
     def derive(cls, setup: Setup) -> dict[str, Any]:
-        return {"reg_max": choose_reg_max(setup, MIN_REG_MAX), "frozen": "all"}
+        return {
+            "reg_max": choose_reg_max(setup, MIN_REG_MAX),
+            "context_blocks": CONTEXT_BLOCKS,
+            "frozen": "all",
+        }

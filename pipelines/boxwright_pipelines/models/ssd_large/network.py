@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import timm
 import torch
@@ -41,12 +42,15 @@ MIN_REFINED, MAX_REFINED = 300, 3000
 
 class Model(DenseDetector[Config]):
     learning_rate = 6e-3
-    weight_decay = 0.15
+    weight_decay: ClassVar = {"quick": 0.15, "full": 0.15}
     network: LargeSSD
     _cache: FeatureCache | None = None
 
     def build(self, weights: str) -> nn.Module:
-        network = LargeSSD(_backbone(weights), len(self.config.classes), self.config.reg_max)
+        config = self.config
+        network = LargeSSD(
+            _backbone(weights), len(config.classes), config.reg_max, config.context_blocks
+        )
         network.refiner = BoxRefiner(FINE_CHANNELS, REFINER)
         return network
 
