@@ -43,7 +43,7 @@ class _Depthwise(torch.autograd.Function):
         return F.conv2d(maps, weight, None, stride, padding, groups=len(weight))
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
         (maps, weight), stride, padding = ctx.saved_tensors, ctx.stride, ctx.padding
         of_maps = None
         if ctx.needs_input_grad[0]:

@@ -28,15 +28,22 @@ class Batch(NamedTuple):
             _padded([each.boxes[each.ignored] for each in objects], 0),
         )
 
-    def mixup(self) -> "Batch":
-        """Each input averaged with the next one, with the objects of both."""
+    def mixup(self, chosen: Tensor) -> "Batch":
+        """Average each chosen input with the one before it, and give it the objects of both."""
+        own = torch.arange(len(chosen))
+        partners = own.roll(1).where(chosen, own)
         inputs = [
-            each.lerp(each.roll(1, 0), 0.5)
+            each.lerp(each[partners], 0.5)
             if each.is_floating_point()
-            else (each >> 1) + (each.roll(1, 0) >> 1)
+            else ((each.short() + each[partners]) >> 1).byte()
             for each in self.inputs
         ]
-        return Batch(inputs, *(torch.cat([each, each.roll(1, 0)], 1) for each in self[1:]))
+        labels = []
+        for each, padding in zip(self[1:], (0, -1, 0), strict=True):
+            added = each[partners]
+            added[~chosen] = padding
+            labels.append(torch.cat([each, added], 1))
+        return Batch(inputs, *labels)
 
     def to(self, device: torch.device) -> "Batch":
         *inputs, boxes, labels, ignored = (
@@ -56,7 +63,7 @@ class BatchSource(Protocol):
 @dataclass(frozen=True)
 class ImageBatches:
     augmenter: Augmenter
-    mixup: float = 0.0  # the share of batches, until the mosaic is closed
+    mixup: float = 0.0  # the share of images, until the mosaic is closed
     max_workers: float = math.inf
 
     def __call__(self, epoch: int, indices: Sequence[int], close_mosaic: bool) -> Batch:
@@ -64,7 +71,9 @@ class ImageBatches:
         pixels = torch.from_numpy(np.stack([image.pixels for image in drawn]))
         batch = Batch.collate([pixels], [image.objects for image in drawn])
         random = np.random.default_rng([self.augmenter.seed, epoch, *indices])
-        return batch.mixup() if not close_mosaic and random.random() < self.mixup else batch
+        # Not whole batches: batch norm would scale away their lower contrast.
+        chosen = torch.from_numpy(random.random(len(indices)) < self.mixup)
+        return batch.mixup(chosen) if chosen.any() and not close_mosaic else batch
 
 
 def _padded(rows: list[np.ndarray], filler: int) -> Tensor:

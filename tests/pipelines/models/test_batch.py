@@ -15,8 +15,12 @@ def test_mixup_shows_two_images_with_the_objects_of_both_until_the_mosaic_is_clo
     ]
     batches = ImageBatches(Augmenter(images, Policy(), (32, 32), 0), mixup=0.5)
     drawn = [batches(epoch, range(3), close_mosaic=False) for epoch in range(10)]
-    assert {batch.labels.shape[1] for batch in drawn} == {1, 2}
-    for batch in drawn:
-        assert batch.inputs[0][:, 5, 5, 0].tolist() == greys[batch.labels].mean(1).tolist()
+    shown = [
+        (pixels[5, 5, 0].item(), labels[labels >= 0].tolist())
+        for batch in drawn
+        for pixels, labels in zip(batch.inputs[0], batch.labels, strict=True)
+    ]
+    assert {len(labels) for _, labels in shown} == {1, 2}
+    assert all(grey == greys[labels].mean() for grey, labels in shown)
     closed = [batches(epoch, range(3), close_mosaic=True) for epoch in range(10)]
     assert {batch.labels.shape[1] for batch in closed} == {1}

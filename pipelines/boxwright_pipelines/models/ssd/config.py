@@ -61,9 +61,8 @@ class Config(ModelConfig, frozen=True):
         # A local file holds the usual backbone's weights, and the deeper one was tuned pretrained.
         left_to_us = params.image_size == params.backbone == "auto"
         close_ups = left_to_us and params.weights == "pretrained" and _are_close_ups(shape)
-        full = setup.effort == "full"
-        deeper = close_ups and (full or len(setup.dataset.classes) > 1)
-        frozen_stride = 16 if close_ups else 4 if full else 8
+        deeper = close_ups and (setup.effort == "full" or len(setup.dataset.classes) > 1)
+        frozen_stride = 16 if close_ups else 8
         pixels = math.prod(setup.input.usual_size)
         tiny = shape.small * math.sqrt(pixels) < TINY_PIXELS
         share_in_a_tile = min(1, setup.input.width * setup.input.height / pixels)

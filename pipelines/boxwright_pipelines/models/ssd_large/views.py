@@ -84,7 +84,9 @@ class FeatureBatches:
             shown = clip_objects(view.objects.shift(*-corner), size, self.policy.min_visible)
             objects.append(shown.scale(*self.window / size))
         batch = Batch.collate(maps, objects)
-        return batch.mixup() if not close_mosaic and random.random() < MIXUP else batch
+        if close_mosaic or random.random() >= MIXUP:
+            return batch
+        return batch.mixup(torch.ones(len(objects), dtype=torch.bool))
 
     def _copy_window(self, view: View, corner: np.ndarray, targets: Sequence[Tensor]) -> None:
         stored = read_entry(view.detr) + read_entry(view.dino)
