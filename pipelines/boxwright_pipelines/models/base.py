@@ -25,7 +25,7 @@ class TrainableModel(nn.Module, ABC, Generic[C]):
     """A network, with how it learns and how it predicts."""
 
     learning_rate: ClassVar[float]
-    weight_decay: ClassVar[dict[Effort, float]] = {"quick": 0.05, "full": 0.05}
+    weight_decay: ClassVar[float] = 0.05
     backbone_rate = 1.0  # a pretrained backbone's share of that
     ema_share: ClassVar[float] = 0.1  # of the steps so far, which the EMA spans
 
@@ -93,7 +93,6 @@ class TrainableModel(nn.Module, ABC, Generic[C]):
         rate = unless_auto(params.learning_rate, self.learning_rate)
         pretrained = self.config.frozen is not None
         share = unless_auto(params.backbone_rate, self.backbone_rate if pretrained else 1.0)
-        weight_decay = self.weight_decay[unless_auto(params.effort, "quick")]
         dense = {
             f"{name}.weight"
             for name, module in self.network.named_modules()
@@ -103,7 +102,7 @@ class TrainableModel(nn.Module, ABC, Generic[C]):
         for name, weight in self.network.named_parameters():
             if weight.requires_grad:
                 own_rate = rate * share if name.startswith("backbone.") else rate
-                key = name in dense, own_rate, weight_decay * (weight.ndim > 1)
+                key = name in dense, own_rate, self.weight_decay * (weight.ndim > 1)
                 groups.setdefault(key, []).append(weight)
         muon, adamw = (
             [

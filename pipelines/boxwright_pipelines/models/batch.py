@@ -28,23 +28,6 @@ class Batch(NamedTuple):
             _padded([each.boxes[each.ignored] for each in objects], 0),
         )
 
-    def mixup(self, chosen: Tensor) -> "Batch":
-        """Average each chosen input with the one before it, and give it the objects of both."""
-        own = torch.arange(len(chosen))
-        partners = own.roll(1).where(chosen, own)
-        inputs = [
-            each.lerp(each[partners], 0.5)
-            if each.is_floating_point()
-            else ((each.short() + each[partners]) >> 1).byte()
-            for each in self.inputs
-        ]
-        labels = []
-        for each, padding in zip(self[1:], (0, -1, 0), strict=True):
-            added = each[partners]
-            added[~chosen] = padding
-            labels.append(torch.cat([each, added], 1))
-        return Batch(inputs, *labels)
-
     def to(self, device: torch.device) -> "Batch":
         *inputs, boxes, labels, ignored = (
             tensor.to(device, non_blocking=True) for tensor in (*self.inputs, *self[1:])
@@ -63,17 +46,12 @@ class BatchSource(Protocol):
 @dataclass(frozen=True)
 class ImageBatches:
     augmenter: Augmenter
-    mixup: float = 0.0  # the share of images, until the mosaic is closed
     max_workers: float = math.inf
 
     def __call__(self, epoch: int, indices: Sequence[int], close_mosaic: bool) -> Batch:
         drawn = [self.augmenter.draw(epoch, index, close_mosaic=close_mosaic) for index in indices]
         pixels = torch.from_numpy(np.stack([image.pixels for image in drawn]))
-        batch = Batch.collate([pixels], [image.objects for image in drawn])
-        random = np.random.default_rng([self.augmenter.seed, epoch, *indices])
-        # Not whole batches: batch norm would scale away their lower contrast.
-        chosen = torch.from_numpy(random.random(len(indices)) < self.mixup)
-        return batch.mixup(chosen) if chosen.any() and not close_mosaic else batch
+        return Batch.collate([pixels], [image.objects for image in drawn])
 
 
 def _padded(rows: list[np.ndarray], filler: int) -> Tensor:

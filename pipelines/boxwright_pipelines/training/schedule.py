@@ -11,8 +11,7 @@ from boxwright_pipelines.models.config import REFERENCE_IMAGES, ModelConfig, siz
 
 WARM_UP_STEPS = 20
 DECAY_SHARE = 0.6  # the rate falls in a line to zero over this last share of the run
-# A detector's run ends on images framed as `predict` will frame them.
-CLOSE_MOSAIC_SHARE: dict[Effort, float] = {"quick": 0.25, "full": 0.1}
+CLOSE_MOSAIC_SHARE = 0.25  # a detector's run ends on images framed as `predict` will frame them
 VALIDATION_SHARE = 0.04  # of the run's time
 VALIDATION_COST = 0.5  # of an image, as a share of training on one of its size
 MIN_EPOCHS = 8
@@ -73,7 +72,7 @@ def choose_schedule(
         epochs=epochs,
         epoch_size=size,
         batch_size=unless_auto(params.batch_size, batch_size),
-        close_mosaic_at=1 - CLOSE_MOSAIC_SHARE[effort] if config.task == "detect" else math.inf,
+        close_mosaic_at=1 - CLOSE_MOSAIC_SHARE if config.task == "detect" else math.inf,
         validate_every=math.ceil(val * windows * VALIDATION_COST / (size * VALIDATION_SHARE)),
         tie=SCORE_NOISE / math.sqrt(max(val, 1)),
         patience=params.patience,

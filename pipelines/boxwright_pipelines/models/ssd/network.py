@@ -1,7 +1,7 @@
 """How `ssd` is built and how it learns."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,17 +11,13 @@ from boxwright_components.models.backbone import FeatureMaps
 from boxwright_components.models.pruning import Bottleneck, narrow, prune
 from boxwright_components.models.refiner import BoxRefiner, RefinerSize
 from boxwright_components.models.ssd import SSD, SSDOutput
-from boxwright_pipelines.augmentation.augmenter import Augmenter
-from boxwright_pipelines.config.train import Effort
 from boxwright_pipelines.models.backbones import create_backbone, pretrained_config
 from boxwright_pipelines.models.base import to_images
-from boxwright_pipelines.models.batch import BatchSource, ImageBatches
 from boxwright_pipelines.models.dense import DenseDetector
 from boxwright_pipelines.models.ssd.config import Config
 
 CHANNELS = 48
 REFINER = RefinerSize(channels=24, across=7, along=4)
-MIXUP: dict[Effort, float] = {"quick": 0.0, "full": 0.3}  # a long run would overfit without
 CLOSE_UP_BACKBONE_RATE = 0.1
 CLOSE_UP_DROP_PATH_RATE = 0.2
 
@@ -29,7 +25,6 @@ CLOSE_UP_DROP_PATH_RATE = 0.2
 class Model(DenseDetector[Config]):
     learning_rate = 8e-3
     backbone_rate = 0.35
-    weight_decay: ClassVar = {"quick": 0.05, "full": 0.12}
 
     def build(self, weights: str) -> nn.Module:
         name = str(self.config.backbone)
@@ -57,9 +52,6 @@ class Model(DenseDetector[Config]):
         if config.pruned:
             narrow(_bottlenecks(network))
         return network
-
-    def batch_source(self, augmenter: Augmenter, effort: Effort) -> BatchSource:
-        return ImageBatches(augmenter, MIXUP[effort])
 
     def pruned(self, pixels: Tensor) -> Self:
         model = type(self)(self.config, "none")

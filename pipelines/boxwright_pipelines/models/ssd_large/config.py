@@ -11,14 +11,14 @@ SIZING = ObjectSizing(
     small_pixels=24, min_side=320, usual_sides=(384, 665), window=416, max_tile=1024
 )
 MIN_REG_MAX = 15
-CONTEXT_BLOCKS = 5
+CONTEXT_BLOCKS = 3
 
 
 class Config(ModelConfig, frozen=True):
     task = "detect"
     batch_size = 8
     quick_epochs = 21
-    full_cost = 4.0
+    full_cost = 3.0
     label_search = 50
 
     reg_max: int  # a box's side lies up to this many strides from its anchor

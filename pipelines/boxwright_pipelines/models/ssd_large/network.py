@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
 
 import timm
 import torch
@@ -42,7 +41,7 @@ MIN_REFINED, MAX_REFINED = 300, 3000
 
 class Model(DenseDetector[Config]):
     learning_rate = 6e-3
-    weight_decay: ClassVar = {"quick": 0.15, "full": 0.15}
+    weight_decay = 0.15
     network: LargeSSD
     _cache: FeatureCache | None = None
 

@@ -84,9 +84,7 @@ class FeatureBatches:
             shown = clip_objects(view.objects.shift(*-corner), size, self.policy.min_visible)
             objects.append(shown.scale(*self.window / size))
         batch = Batch.collate(maps, objects)
-        if close_mosaic or random.random() >= MIXUP:
-            return batch
-        return batch.mixup(torch.ones(len(objects), dtype=torch.bool))
+        return _mixup(batch) if not close_mosaic and random.random() < MIXUP else batch
 
     def _copy_window(self, view: View, corner: np.ndarray, targets: Sequence[Tensor]) -> None:
         stored = read_entry(view.detr) + read_entry(view.dino)
@@ -102,6 +100,12 @@ class FeatureBatches:
             if window.shape != target.shape:
                 target[:] = cell
             target[: len(rows), : len(columns)] = window
+
+
+def _mixup(batch: Batch) -> Batch:
+    """Each window's maps averaged with the next one's, with the objects of both."""
+    maps = [each.lerp(each.roll(1, 0), 0.5) for each in batch.inputs]
+    return Batch(maps, *(torch.cat([each, each.roll(1, 0)], 1) for each in batch[1:]))
 
 
 def compute_views(
