@@ -1,45 +1,43 @@
-"""Training on one GPU beside torchvision's SSDlite: images a second, time to accuracy, GPU use.
+"""Training on one GPU beside torchvision's SSDlite and YOLO11n: speed, accuracy and GPU use.
 
-    python benchmarks/training_gpu.py SOURCE [--weights FILE] [--peer-weights FILE]
+    python benchmarks/training_gpu.py SOURCE [--set KEY=VALUE ...] [--peer-python PYTHON]
 
-Needs neither DVC nor Prefect. Both models get the same loader and mixed precision. SSDlite has the
-same augmentation, without mosaic. Accuracy is validation mAP; the target is the
-best that SSDlite reaches.
+Needs neither DVC nor Prefect. Boxwright's whole time is that of `train()`, from labels to a proved
+ONNX file, which is then scored. The peers start from scratch, and only their training is timed.
+SSDlite has Boxwright's loader and augmentation, without mosaic. YOLO11n has its own defaults.
 """
 
 import argparse
 import csv
 import math
-import shutil
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
 
 import torch
-from torchvision.models import MobileNet_V3_Large_Weights
+from peer_training import add_yolo_options, train_yolo
 from torchvision.models.detection import ssdlite320_mobilenet_v3_large
+from training import parse_settings
 
 from boxwright.detections import Detections
+from boxwright_pipelines import evaluate, train
+from boxwright_pipelines.artifacts import Artifacts
 from boxwright_pipelines.augmentation.augmenter import Augmenter
 from boxwright_pipelines.augmentation.recipe import Recipe
 from boxwright_pipelines.augmentation.shards import ResizedImages, Shards
-from boxwright_pipelines.config.params import Params, apply_settings, render_params
 from boxwright_pipelines.datasets.store import load_dataset
 from boxwright_pipelines.evaluation.scoring import score
 from boxwright_pipelines.models.base import to_images
 from boxwright_pipelines.models.batch import ImageBatches
-from boxwright_pipelines.project.paths import Project
-from boxwright_pipelines.stages import augment, download, plan, train
 from boxwright_pipelines.training.devices import DistributedState, choose_device
 from boxwright_pipelines.training.loader import Loader
 from boxwright_pipelines.training.schedule import Schedule
 
-Curve = list[tuple[float, float]]  # seconds, mAP
+SSDLITE_BATCH = 32
 
 
 @contextmanager
@@ -64,39 +62,41 @@ def gpu_use(device: str) -> Iterator[list[int]]:
         readings += map(int, watcher.stdout.read().split())
 
 
-def train_ours(project: Project) -> Curve:
-    train.run(project)
+def train_ours(source: str, project: Artifacts, args: argparse.Namespace) -> None:
+    params = parse_settings([f"train.device={args.device}", *args.set])
+    start = time.perf_counter()
+    with gpu_use(args.device) as use:
+        model = train(source, project.root, params).model_path
+    whole = time.perf_counter() - start
     with project.history.open() as file:
-        rows = [row for row in csv.DictReader(file) if row["val_map"]]
-    return [(float(row["seconds"]), float(row["val_map"])) for row in rows]
+        history = list(csv.DictReader(file))
+    data = {key: value for key, value in params.items() if key.startswith("data.")}
+    val, test = (evaluate(model, source, data, split=split) for split in ("val", "test"))
+    images = len(history) * len(load_dataset(project.dataset).split("train"))
+    show("Boxwright", images, test | {"seconds": float(history[-1]["seconds"])}, use)
+    print(f"  {whole:.0f} s in all; validation {val['map']:.3f} / {val['map50']:.3f} from the file")
+    for row in history:
+        if row["val_map"]:
+            print(f"  {float(row['seconds']):.0f} s: validation mAP {float(row['val_map']):.3f}")
 
 
-def train_peer(project: Project, args: argparse.Namespace) -> Curve:
+def train_ssdlite(project: Artifacts, args: argparse.Namespace) -> dict[str, float]:
     dataset, recipe = load_dataset(project.dataset), Recipe.load(project.recipe)
-    state = DistributedState(choose_device(args.device))
-    if args.peer_weights not in ("pretrained", "none"):
-        cached = Path(torch.hub.get_dir(), "checkpoints")
-        cached.mkdir(parents=True, exist_ok=True)
-        shutil.copy(args.peer_weights, cached / Path(MobileNet_V3_Large_Weights.DEFAULT.url).name)
+    state, epochs = DistributedState(choose_device(args.device)), args.peer_epochs
     model = ssdlite320_mobilenet_v3_large(
-        num_classes=len(dataset.classes) + 1,
-        weights_backbone=None
-        if args.peer_weights == "none"
-        else MobileNet_V3_Large_Weights.DEFAULT,
+        num_classes=len(dataset.classes) + 1, weights_backbone=None
     ).to(state.device)
     policy = recipe.policy.model_copy(update={"mosaic": 0.0})
     config = recipe.input.as_fixed()
     images = ResizedImages(dataset, dataset.split("train"), config, Shards(project.shards))
-    validation = ResizedImages(dataset, dataset.split("val"), config)
-    schedule = Schedule("quick", args.epochs, len(images), args.batch_size, 1, 5, 0, 0, math.inf)
+    test = ResizedImages(dataset, dataset.split("test"), config)
+    schedule = Schedule("quick", epochs, len(images), SSDLITE_BATCH, 1, 1, 0, 0, math.inf)
     source = ImageBatches(Augmenter(images, policy, config.window, 0))
     loader = Loader(source, schedule, 0, state, state.loader_workers)
     optimizer = torch.optim.AdamW(model.parameters(), 2e-3)
-    rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2e-3, args.epochs * loader.steps)
-    curve, seconds = [], 0.0
-    for epoch in range(args.epochs):
-        start = time.perf_counter()
-        model.train()
+    rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2e-3, epochs * loader.steps)
+    start = time.perf_counter()
+    for epoch in range(epochs):
         for batch in loader.epoch(epoch, close_mosaic=False):
             targets = [
                 {"boxes": boxes[labels >= 0], "labels": labels[labels >= 0] + 1}
@@ -108,21 +108,17 @@ def train_peer(project: Project, args: argparse.Namespace) -> Curve:
             loss.backward()
             optimizer.step()
             rates.step()
-        loss.item()
-        seconds += time.perf_counter() - start  # its validation is not charged to it
-        if (args.epochs - 1 - epoch) % schedule.validate_every == 0:
-            predictions = [
-                predict_peer(model.eval(), validation, i, state.device)
-                for i in range(len(validation))
-            ]
-            curve.append(
-                (seconds, score("detect", dataset.classes, validation.samples, predictions).primary)
-            )
-    return curve
+    loss.item()
+    seconds = time.perf_counter() - start
+    predictions = [predict_ssdlite(model.eval(), test, i, state.device) for i in range(len(test))]
+    return {
+        "seconds": seconds,
+        **score("detect", dataset.classes, test.samples, predictions).summary,
+    }
 
 
 @torch.no_grad()
-def predict_peer(
+def predict_ssdlite(
     model: torch.nn.Module, images: ResizedImages, index: int, device: torch.device
 ) -> Detections:
     sample = images.samples[index]
@@ -133,47 +129,40 @@ def predict_peer(
     return detections.scale(sample.width / width, sample.height / height)
 
 
+def show(name: str, images: int, row: dict[str, float], use: list[int]) -> None:
+    busy = f", GPU {statistics.mean(use):.0f}% busy" if use else ""
+    print(
+        f"{name}: trained in {row['seconds']:.0f} s, {images / row['seconds']:.0f} images a second"
+        f"{busy}; test {row['map']:.3f} / {row['map50']:.3f}",
+        flush=True,
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("source")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--epochs", type=int, default=30)
-    parser.add_argument("--batch-size", type=int, default=8)
-    parser.add_argument("--weights", default="pretrained", help="as model.weights")
-    parser.add_argument(
-        "--peer-weights", default="pretrained", help="or none, or torchvision's file"
-    )
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--no-ssdlite", action="store_true")
+    add_yolo_options(parser, size=640)
     args = parser.parse_args()
 
-    source, weights = (
-        Path(name).resolve() if Path(name).exists() else name
-        for name in (args.source, args.weights)
-    )
-    settings = [f"data.source={source}", f"model.weights={weights}", f"train.device={args.device}"]
-    settings += [f"train.epochs={args.epochs}", f"train.batch_size={args.batch_size}"]
-    with tempfile.TemporaryDirectory() as scratch:
-        project = Project(Path(scratch))
-        project.pipeline.write_bytes(files("boxwright_pipelines").joinpath("dvc.yaml").read_bytes())
-        project.params.write_text(render_params(apply_settings(Params(), settings)), "utf-8")
-        for stage in (plan, download, augment):
-            stage.run(project)
-        images = args.epochs * len(load_dataset(project.dataset).split("train"))
-        with gpu_use(args.device) as peer_use:
-            peer = train_peer(project, args)
-        with gpu_use(args.device) as our_use:
-            ours = train_ours(project)
-
-    target = max(value for _, value in peer)
     print(torch.cuda.get_device_name() if args.device == "cuda" else "CPU")
-    print(f"| Model | Images a second | Best mAP | Seconds to {target:.3f} | GPU busy |")
-    print("|---|---|---|---|---|")
-    for name, curve, use in (("SSDlite", peer, peer_use), ("Boxwright", ours, our_use)):
-        reached = next((f"{seconds:.1f}" for seconds, value in curve if value >= target), "never")
-        busy = f"{statistics.mean(use):.0f}%" if use else "-"
-        best = max(value for _, value in curve)
-        print(f"| {name} | {images / curve[-1][0]:.0f} | {best:.3f} | {reached} | {busy} |")
+    with tempfile.TemporaryDirectory() as scratch:
+        project = Artifacts(Path(scratch))
+        train_ours(args.source, project, args)
+        dataset = load_dataset(project.dataset)
+        images = args.peer_epochs * len(dataset.split("train"))
+        if not args.no_ssdlite:
+            with gpu_use(args.device) as use:
+                row = train_ssdlite(project, args)
+            show("SSDlite", images, row, use)
+        if args.peer_python:
+            with gpu_use(args.device) as use:
+                row = train_yolo(dataset, Path(scratch, "peer"), args, args.device)
+            show("YOLO11n", images, row, use)
 
 
 if __name__ == "__main__":
