@@ -1,6 +1,8 @@
 """This process's share of each epoch, in an order fixed by the seed and the epoch."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice
 
 import numpy as np
 import torch
@@ -25,10 +27,9 @@ class Loader:
         workers: int,
     ) -> None:
         self.steps = -(-schedule.epoch_size // (schedule.batch_size * state.world_size))
-        self._shape = (self.steps, state.world_size, schedule.batch_size)
-        self._seed = seed
-        self._state = state
-        self._keys: list[Key] = []  # the loader reads this list anew for each epoch
+        self._device = state.device
+        self._keys = _Keys(seed, (self.steps, state.world_size, schedule.batch_size), state.rank)
+        self._next: tuple[int, bool] | None = None
         self._loader = DataLoader(
             _Batches(source),
             batch_size=None,
@@ -40,11 +41,31 @@ class Loader:
         )
 
     def epoch(self, epoch: int, *, close_mosaic: bool) -> Iterator[Batch]:
-        order = np.random.default_rng([self._seed, epoch]).permutation(np.prod(self._shape))
-        own = order.reshape(self._shape)[:, self._state.rank]
-        self._keys[:] = [(epoch, indices, close_mosaic) for indices in own.tolist()]
-        for batch in self._loader:
-            yield batch.to(self._state.device)
+        """The workers run on into the next epoch, on the guess that it is drawn as this one is."""
+        if self._next != (epoch, close_mosaic):
+            self._keys.first, self._keys.close_mosaic = epoch, close_mosaic
+            self._batches = iter(self._loader)
+        self._next = None  # in case this epoch is left unfinished
+        for batch in islice(self._batches, self.steps):
+            yield batch.to(self._device)
+        self._next = epoch + 1, close_mosaic
+
+
+@dataclass
+class _Keys:
+    """One process's batches, from the `first` epoch on and without end."""
+
+    seed: int
+    shape: tuple[int, int, int]  # an epoch's steps, processes and images a batch
+    rank: int
+    first: int = 0
+    close_mosaic: bool = False
+
+    def __iter__(self) -> Iterator[Key]:
+        for epoch in count(self.first):
+            order = np.random.default_rng([self.seed, epoch]).permutation(np.prod(self.shape))
+            for indices in order.reshape(self.shape)[:, self.rank].tolist():
+                yield epoch, indices, self.close_mosaic
 
 
 class _Batches(Dataset[Batch]):

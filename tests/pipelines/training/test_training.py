@@ -206,7 +206,7 @@ def test_local_weights_are_used_and_another_networks_are_refused(tmp_path, demo)
 
 @pytest.mark.parametrize(
     ("metadata", "message"),
-    [({"format_version": 4}, "Upgrade Boxwright"), (None, "not a Boxwright checkpoint")],
+    [({"format_version": 99}, "Upgrade Boxwright"), (None, "not a Boxwright checkpoint")],
 )
 def test_a_newer_or_foreign_checkpoint_is_refused(tmp_path, metadata, message):
     path = tmp_path / "other.safetensors"
