@@ -186,6 +186,7 @@ def test_a_download_that_is_cut_off_can_be_retried(tmp_path, demo, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), CutOff) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        monkeypatch.delenv("HF_HUB_ETAG_TIMEOUT", raising=False)
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
         result = boxwright(project, "stage", "train", check=False)
         hub.shutdown()
