@@ -76,6 +76,8 @@ def _choose(gram: Tensor, importance: Tensor, count: int) -> Tensor:
 
 
 def _keep(bottleneck: Bottleneck, kept: Tensor, reader_weight: Tensor) -> None:
+    # The layout picks the kernel, and so the rounding: a loaded network must get the same one.
+    reader_weight = reader_weight.contiguous()
     bottleneck.reader.weight = nn.Parameter(reader_weight, bottleneck.reader.weight.requires_grad)
     bottleneck.reader.in_channels = len(kept)
     for layer in nn.ModuleList(bottleneck.makers).modules():
