@@ -51,7 +51,7 @@ def changed(change: Callable[[Image.Image], Image.Image], file: bytes) -> bytes:
 
 def observe_all(model: Predictor, files: Sequence[bytes]) -> list[Observation]:
     pairs = zip(files, predict_images(model, files), strict=True)
-    return [observe(load_image(file), found, model.info.thresholds) for file, found in pairs]
+    return [observe(file, found, model.info.thresholds) for file, found in pairs]
 
 
 def alarm_rate(

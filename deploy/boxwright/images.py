@@ -130,10 +130,16 @@ def shown_size(image: OpenImage) -> Size:
 def load_image(source: ImageSource, value_range: ValueRange = None) -> Image.Image:
     """The image as a viewer shows it: upright, 8-bit RGB, full size."""
     with open_image(source) as image:
-        stored = image.decode()
-        shown = _upright(_as_8_bit(stored, value_range), image.orientation)
-        if shown is stored or shown.mode != "RGB":
-            shown = shown.convert("RGB")
+        return shown_image(image, value_range)
+
+
+def shown_image(image: OpenImage, value_range: ValueRange = None, block: int = 1) -> Image.Image:
+    """As `load_image`, with each square of `block` (1, 2, 4 or 8) pixels a side as its mean."""
+    stored = image.decode(block)
+    left = block if size_of(stored) == image.size else 1
+    shown = _upright(_as_8_bit(stored, value_range, left), image.orientation)
+    if shown is stored or shown.mode != "RGB":
+        shown = shown.convert("RGB")
     # Without its tags the image cannot be turned a second time, here or once it is saved.
     shown.info.clear()
     return shown

@@ -9,9 +9,10 @@ from PIL import Image, ImageEnhance, ImageFilter
 from boxwright import load
 from boxwright.detections import Detections
 from boxwright.drift import build_reference
-from boxwright.drift.comparison import compare
+from boxwright.drift.comparison import TOLERANCE, compare
 from boxwright.drift.reference import MAX_IMAGES, MAX_LABELLED
-from boxwright.drift.statistics import Observation, Profile
+from boxwright.drift.statistics import Observation, Profile, _sharpness, observe
+from boxwright.images import load_image
 from boxwright.inference import predict_images
 from tests.deploy.onnx_models import CLASSES, picture, write_classifier, write_detector
 
@@ -100,6 +101,25 @@ def test_deep_images_are_measured_in_the_models_range(drift):
     reference = build_reference(images, lambda image: image, predictions, (), value_range=scale)
     path = write_classifier(Path("model.onnx"), value_range=scale, reference=reference)
     assert drift(path, thermal(1)).status == 0
+
+
+@pytest.mark.parametrize(("suffix", "blur"), [("jpg", 0), ("jpg", 12), ("png", 12)])
+def test_a_large_photo_measures_as_all_its_pixels_do(tmp_path, suffix, blur):
+    noise = np.random.default_rng(0).integers(0, (255, 200, 150), (50, 500, 3), np.uint8)
+    photo = Image.fromarray(noise).resize((4001, 402)).filter(ImageFilter.GaussianBlur(blur))
+    (exif := Image.Exif())[0x0112] = 6
+    photo.save(file := tmp_path / f"photo.{suffix}", exif=exif)
+    whole = load_image(file)
+    grey, (red, _, blue) = np.asarray(whole.convert("F").reduce(4)), np.mean(whole, (0, 1))
+
+    measured = observe(file, Detections(), [0.5]).statistics
+
+    assert (measured["width"], measured["height"]) == (402, 4001)
+    assert measured["brightness"] == pytest.approx(grey.mean() / 255, rel=0.01)
+    assert measured["colour"] == pytest.approx(red / blue, rel=0.01)
+    # Rounding shows only where there is no detail, and must not be taken for drift even there.
+    allowed = (TOLERANCE - 1) / 2 if blur else 0.01
+    assert measured["sharpness"] == pytest.approx(_sharpness(grey), rel=allowed)
 
 
 def test_an_unreadable_file_is_named_and_is_no_drift(drift, models):

@@ -9,7 +9,6 @@ from boxwright.drift.comparison import Comparison, compare, least_shift
 from boxwright.drift.reference import draw_sample, read_reference
 from boxwright.drift.statistics import Observation, Profile, observe
 from boxwright.errors import BoxwrightError
-from boxwright.images import load_image
 from boxwright.inference import SizedPrediction
 from boxwright.progress import counted
 from boxwright.survey import Survey, list_inputs
@@ -28,8 +27,8 @@ def run_drift(model: Path, inputs: Sequence[str], device: str = "auto") -> bool:
         )
 
     def examine(item: Input, sized: SizedPrediction) -> Observation:
-        image = load_image(item.path, predictor.info.value_range)
-        return observe(image, sized.prediction, reference.thresholds)
+        value_range = predictor.info.value_range
+        return observe(item.path, sized.prediction, reference.thresholds, value_range)
 
     items = list_inputs(inputs)
     sample = [items[index] for index in draw_sample(len(items), MAX_IMAGES)]

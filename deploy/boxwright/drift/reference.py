@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from boxwright.drift.statistics import Observation, Profile, observe
 from boxwright.errors import BoxwrightError, require_known_format
-from boxwright.images import ImageSource, ValueRange, load_image
+from boxwright.images import ImageSource, ValueRange
 from boxwright.inference import Prediction
 from boxwright.metadata import ModelInfo
 from boxwright.parallel import map_in_threads
@@ -44,8 +44,7 @@ def build_reference(
     """
 
     def observe_sample(index: int) -> Observation:
-        image = load_image(read(samples[index]), value_range)
-        return observe(image, predictions[index], thresholds)
+        return observe(read(samples[index]), predictions[index], thresholds, value_range)
 
     chosen = draw_sample(len(samples), MAX_IMAGES)
     digests = sorted({bytes.fromhex(digest)[:DIGEST_BYTES] for digest in labelled})

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from PIL import Image, ImageStat
+from PIL import ImageStat
 
+from boxwright.decoding import open_image
+from boxwright.images import ImageSource, ValueRange, shown_image, shown_size
 from boxwright.inference import Prediction, Probabilities
 
 # Blocks of pixels are averaged first. The finest detail is mostly noise, which blur leaves in.
@@ -51,17 +53,28 @@ class Profile:
         return [0.0] * (self.images - len(shares)) + shares
 
 
-def observe(image: Image.Image, prediction: Prediction, thresholds: Sequence[float]) -> Observation:
-    """Measure an image as `load_image` gives it. `thresholds` are a detector's, by class."""
-    block = max(_LEAST_BLOCK, math.ceil(max(image.size) / _LONGEST_SIDE))
-    pixels = np.asarray(image.convert("F").reduce(block))
+def observe(
+    source: ImageSource,
+    prediction: Prediction,
+    thresholds: Sequence[float],
+    value_range: ValueRange = None,
+) -> Observation:
+    """Measure an image as a viewer shows it. `thresholds` are a detector's, by class."""
+    with open_image(source) as opened:
+        width, height = shown_size(opened)
+        block = max(_LEAST_BLOCK, math.ceil(max(width, height) / _LONGEST_SIDE))
+        # A JPEG decoder averages for nothing. It must leave the last step to floating point, as
+        # means that are rounded to 8 bits would pass for fine detail.
+        first = next(side for side in (8, 4, 2, 1) if side < block and block % side == 0)
+        image = shown_image(opened, value_range, first)
+    pixels = np.asarray(image.convert("F").reduce(block // first))
     red, _, blue = ImageStat.Stat(image).mean
     statistics = {
         "brightness": float(pixels.mean()) / 255,
         "colour": (red + 1) / (blue + 1),
         "sharpness": _sharpness(pixels),
-        "width": image.width,
-        "height": image.height,
+        "width": width,
+        "height": height,
     }
     if isinstance(prediction, Probabilities):
         statistics["score"] = float(prediction.values.max())

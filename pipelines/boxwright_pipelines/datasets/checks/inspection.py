@@ -10,7 +10,7 @@ import PIL
 from boxwright import decoding
 from boxwright import images as loader
 from boxwright.images import ImageError, probe_image
-from boxwright.parallel import core_count, map_in_threads
+from boxwright.parallel import batched, core_count, map_in_threads
 from boxwright.progress import progress
 from boxwright_pipelines.datasets.cache import read_cache, write_cache
 from boxwright_pipelines.datasets.checks import near_copies
@@ -61,9 +61,10 @@ def inspect_images(
         except (ImageError, ValueError) as error:
             return str(error).rstrip(".")
 
-    tasks = [names[i : i + _IMAGES_A_TASK] for i in range(0, len(names), _IMAGES_A_TASK)]
     images = {}
     threads = min(core_count(), _MAX_THREADS)
+    # Many tasks a thread, or a few hundred large photos would leave cores idle.
+    tasks = list(batched(names, min(_IMAGES_A_TASK, 1 + len(names) // (64 * threads))))
     done = map_in_threads(lambda task: list(map(inspect, task)), tasks, threads)
     with progress("Checking images", len(names)) as advance:
         for task, results in zip(tasks, done, strict=True):
