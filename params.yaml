@@ -88,7 +88,7 @@ train:
   # quick on a CPU and full on a GPU.
   effort: auto
   # Passes over the training images.
-  epochs: 12
+  epochs: 9
   # Images a step, on each device.
   batch_size: auto
   # The highest rate of the new layers.
