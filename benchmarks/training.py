@@ -96,7 +96,7 @@ def main() -> None:
             shared = set.intersection(*map(set, rows))
             show("mean", {name: statistics.mean(row[name] for row in rows) for name in shared})
         if args.keep:
-            shutil.move(project.root, args.keep)
+            dataset = load_dataset(Project(Path(shutil.move(project.root, args.keep))).dataset)
         if args.peer_python:
             show("YOLO11n", train_yolo(dataset, Path(scratch, "peer"), args, "cpu"))
 
