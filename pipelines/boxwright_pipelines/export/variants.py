@@ -22,6 +22,7 @@ from boxwright_pipelines.augmentation.shards import ResizedImages
 from boxwright_pipelines.datasets.dataset import Dataset
 from boxwright_pipelines.evaluation.metrics import NEGLIGIBLE_LOSS, TITLES, Metrics
 from boxwright_pipelines.evaluation.scoring import predict_samples, score
+from boxwright_pipelines.export.bias_correction import correct_biases
 from boxwright_pipelines.export.graph import finish_model
 from boxwright_pipelines.training.torch_model import TorchModel
 
@@ -107,7 +108,7 @@ def _quantize(network: onnx.ModelProto, images: list[np.ndarray]) -> onnx.ModelP
     body = _body(network.graph) - {node.name for node in nodes[: layers[FLOAT_FIRST_LAYERS]]}
     with tempfile.TemporaryDirectory() as folder, _no_advice():
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-        onnx.save(network, source)
+        onnx.save(correct_biases(network, body, images), source)
         # Unsigned activations with 7-bit signed weights are what AVX2 multiplies without overflow.
         quantize_static(
             source,
