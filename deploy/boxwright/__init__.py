@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
     from boxwright.predictor import Predictor
 
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 
 # ONNX Runtime reads this when it is imported, and reports usage without it.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
