@@ -10,6 +10,7 @@ from onnx import numpy_helper
 from boxwright.devices import cpu_session
 from boxwright.images import Pixels
 from boxwright.metadata import INPUT_NAME
+from boxwright_pipelines.export.graph import with_outputs
 
 WEIGHT_STEPS = 64  # to either side of zero, in ONNX Runtime's reduced range
 
@@ -28,8 +29,9 @@ def correct_biases(
     means = _channel_means(network, sorted({layer.input[0] for layer in layers}), images)
     for layer in layers:
         weights, bias = (numpy_helper.to_array(stored[name]) for name in layer.input[1:])
-        steps = np.abs(weights).max((1, 2, 3), keepdims=True).clip(min=1e-30) / WEIGHT_STEPS
-        errors = (np.round(weights / steps) * steps - weights).sum((2, 3))
+        weights = _flat(weights)
+        steps = np.abs(weights).max((1, 2), keepdims=True).clip(min=1e-30) / WEIGHT_STEPS
+        errors = (np.round(weights / steps) * steps - weights).sum(2)
         by_group = means[layer.input[0]].reshape(-1, weights.shape[1])
         shift = (errors * by_group.repeat(len(weights) // len(by_group), 0)).sum(1)
         # Under a new name, since layers whose biases are equal share one tensor.
@@ -44,11 +46,14 @@ def correct_biases(
 def _channel_means(
     network: onnx.ModelProto, values: list[str], images: Sequence[Pixels]
 ) -> dict[str, np.ndarray]:
-    probe = copy.deepcopy(network)
-    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in values)
-    session = cpu_session(probe.SerializeToString())
+    session = cpu_session(with_outputs(network, values))
     by_image = [
-        [maps.mean((0, 2, 3)) for maps in session.run(values, {INPUT_NAME: image[None]})]
+        [_flat(maps).mean((0, 2)) for maps in session.run(values, {INPUT_NAME: image[None]})]
         for image in (images if values else ())
     ]
     return {name: np.mean([each[i] for each in by_image], 0) for i, name in enumerate(values)}
+
+
+def _flat(values: np.ndarray) -> np.ndarray:
+    """With one spatial axis, since a user's backbone may also convolve in one dimension."""
+    return values.reshape(*values.shape[:2], -1)

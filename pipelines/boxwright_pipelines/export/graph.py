@@ -1,5 +1,8 @@
 """Builds the file that users get: the traced network, a detector's tail, and the metadata."""
 
+import copy
+from collections.abc import Sequence
+
 import onnx
 import torch
 from onnx import helper
@@ -31,3 +34,10 @@ def finish_model(
     helper.set_model_props(model, {METADATA_KEY: info.to_json()})
     onnx.checker.check_model(model)
     return model
+
+
+def with_outputs(model: onnx.ModelProto, inner: Sequence[str]) -> bytes:
+    """The file of a model that also gives the `inner` values of its graph."""
+    opened = copy.deepcopy(model)
+    opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
+    return opened.SerializeToString()

@@ -1,6 +1,5 @@
 """Proves on real images that an ONNX graph predicts as its checkpoint does."""
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
 
@@ -17,6 +16,7 @@ from boxwright.metadata import INPUT_NAME, OUTPUT_NAMES
 from boxwright_components.boxes import detection
 from boxwright_components.boxes.iou import box_iou
 from boxwright_pipelines.datasets.dataset import Dataset
+from boxwright_pipelines.export.graph import with_outputs
 from boxwright_pipelines.models.onnx_tail import AFTER_NMS, BEFORE_NMS
 from boxwright_pipelines.models.postprocess import PostProcessor
 from boxwright_pipelines.training.torch_model import TorchModel
@@ -163,10 +163,8 @@ def _batches(checkpoint: TorchModel, dataset: Dataset) -> Iterator[Pixels]:
 
 def _open(model: onnx.ModelProto, inner: Sequence[str]) -> onnxruntime.InferenceSession:
     """A session that also gives the `inner` values of the graph."""
-    opened = copy.deepcopy(model)
-    opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
     return onnxruntime.InferenceSession(
-        opened.SerializeToString(), providers=["CPUExecutionProvider"]
+        with_outputs(model, inner), providers=["CPUExecutionProvider"]
     )
 
 

@@ -41,3 +41,15 @@ def test_quantized_layers_keep_their_mean_outputs(groups, monkeypatch):
     plain = means(variants._quantize(network, images))
 
     assert np.abs(corrected - means(network)).mean() < np.abs(plain - means(network)).mean() / 5
+
+
+def test_a_convolution_in_one_dimension_is_quantized():
+    torch.manual_seed(0)
+    layers = Layers(nn.Conv2d(3, 8, 1), nn.Flatten(2), *(nn.Conv1d(8, 8, 3) for _ in range(3)))
+    batch = np.random.default_rng(0).integers(0, 256, (8, 16, 16, 3), np.uint8)
+    network = trace(layers, {INPUT_NAME: torch.tensor(batch)}, ["maps"], False)
+
+    quantized = variants._quantize(network, list(batch))
+
+    (maps,) = cpu_session(quantized.SerializeToString()).run(None, {INPUT_NAME: batch})
+    assert maps == pytest.approx(layers(torch.tensor(batch))[0].detach().numpy(), abs=0.01)
